@@ -1,0 +1,5 @@
+//! The daemon.
+
+pub mod recorder;
+pub mod serve;
+pub mod toolkit;

@@ -1,0 +1,49 @@
+//! Results to stdout, logs to stderr.
+
+use std::io::{self, ErrorKind, Write};
+
+use anyhow::Context;
+use clap::ValueEnum;
+use serde::Serialize;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum ReportFormat {
+    Text,
+    Json,
+    Junit,
+}
+
+/// Prints a page, made safe for a terminal. A reader that has gone, as `head` does, is no error.
+pub fn print(page: &str) -> anyhow::Result<()> {
+    write(&crate::render::text::printable(page))
+}
+
+pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
+    write(&(serde_json::to_string_pretty(value)? + "\n"))
+}
+
+/// Prints text that is already escaped for its format.
+pub fn write(text: &str) -> anyhow::Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to stdout"),
+    }
+}
+
+/// Only this crate logs: other crates' debug lines can quote requests, and so secrets.
+pub fn start_logging(level: LevelFilter) {
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    // This fails only where a program that embeds the library has a subscriber of its own.
+    let _ = tracing_subscriber::registry().with(lines).with(ours).try_init();
+}

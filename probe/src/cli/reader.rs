@@ -1,0 +1,1 @@
+//! How status, why and ui find the collector.

@@ -1,0 +1,55 @@
+//! A node's state at one moment, as the rules see it.
+
+use std::net::IpAddr;
+
+use crate::model::observation::{Observation, Source, State};
+use crate::model::stamp::Stamp;
+use crate::model::{api, cni, credentials, dns, ipam, limits, links, logs, ovs};
+
+pub struct Node<'a> {
+    pub name: &'a str,
+    pub now: Stamp,
+    /// Every observation that began by `now`, oldest first.
+    pub observations: &'a [&'a Observation],
+}
+
+macro_rules! states {
+    ($($method:ident: $source:ident $state:ident $type:ty,)*) => {$(
+        /// `None` where the source is absent or failed.
+        pub fn $method(&self) -> Option<&'a $type> {
+            match &self.history(Source::$source).next()?.reading {
+                Ok(State::$state(state)) => Some(state),
+                _ => None,
+            }
+        }
+    )*};
+}
+
+impl<'a> Node<'a> {
+    states! {
+        links: Links Links links::Links,
+        ovs: Ovs Ovs ovs::Ovs,
+        dns: Dns Dns dns::Dns,
+        api: Api Api api::Api,
+        cni: CniConfig CniConfig cni::CniSetup,
+        credentials: Credentials Credentials credentials::Credentials,
+        ipam: Ipam Ipam ipam::Ipam,
+        limits: Limits Limits limits::Limits,
+        units: Journal Units logs::Units,
+    }
+
+    /// A source's observations, the current one first.
+    pub fn history(&self, source: Source) -> impl Iterator<Item = &'a Observation> + use<'a> {
+        self.observations.iter().rev().copied().filter(move |seen| seen.source == source)
+    }
+
+    /// Where the API is, as far as it is known.
+    pub fn api_addresses(&self) -> Vec<IpAddr> {
+        Vec::new()
+    }
+
+    /// The host's nameservers, where the API has a name to look up.
+    pub fn nameservers(&self) -> Vec<IpAddr> {
+        Vec::new()
+    }
+}

@@ -1,0 +1,28 @@
+//! The rules: each looks at a node's state at one moment and names what is wrong.
+
+pub mod api;
+pub mod cni;
+pub mod credentials;
+pub mod dns;
+pub mod ipam;
+pub mod limits;
+pub mod ovs;
+pub mod uplink;
+
+use super::fault::Fault;
+use super::node::Node;
+
+const RULES: [fn(&Node) -> Vec<Fault>; 8] = [
+    uplink::faults,
+    ovs::faults,
+    dns::faults,
+    api::faults,
+    cni::faults,
+    credentials::faults,
+    ipam::faults,
+    limits::faults,
+];
+
+pub fn faults(node: &Node) -> Vec<Fault> {
+    RULES.iter().flat_map(|rule| rule(node)).collect()
+}

@@ -1,0 +1,1 @@
+//! The formats and archives that `explain` reads.

@@ -1,0 +1,6 @@
+//! CniSetup
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CniSetup {}

@@ -1,0 +1,6 @@
+//! Dns
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Dns {}

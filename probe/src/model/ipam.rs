@@ -1,0 +1,6 @@
+//! Ipam
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ipam {}

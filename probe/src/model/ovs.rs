@@ -1,0 +1,6 @@
+//! Ovs
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ovs {}

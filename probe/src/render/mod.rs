@@ -1,0 +1,12 @@
+//! Reports as text, JUnit and metrics.
+
+pub mod call;
+pub mod causes;
+pub mod cluster;
+pub mod diff;
+pub mod explain;
+pub mod junit;
+pub mod metrics;
+pub mod report;
+pub mod text;
+pub mod uplink;

@@ -1,0 +1,1 @@
+//! Versioned batches from agent to collector.

@@ -1,0 +1,1 @@
+//! The shipped manifests and image under a real kubelet.

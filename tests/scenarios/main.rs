@@ -1,0 +1,10 @@
+//! Scenarios that run the real binary on a lab node, in namespaces of its own.
+
+mod cni;
+mod collector;
+mod explain;
+mod kube;
+mod node;
+mod ship;
+mod tracer;
+mod uplink;
