@@ -1,1 +1,93 @@
-fn main() {}
+//! The project's own tasks: `cargo xtask COMMAND`.
+
+mod cargo;
+mod ebpf;
+mod process;
+mod setup;
+mod tiers;
+
+use std::process::{Command, ExitCode};
+
+use anyhow::{Result, bail};
+
+use crate::process::Run;
+
+const USAGE: &str = "\
+usage: cargo xtask COMMAND
+
+  demo                    show an outage, and its diagnosis, on a node in private namespaces
+  test [TIER] [FILTER]    run the tests; tiers are unit, namespace, vm and cluster (default: all)
+  lint                    check formatting and run clippy, with warnings denied
+  build-ebpf [--check]    rebuild the committed eBPF object, or check that it matches its source
+  bench [NAME] [ARG...]   measure the release binary (default: every benchmark)
+
+Each command installs what it lacks, through sudo where root is needed.";
+
+fn main() -> ExitCode {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    match run(&args.iter().map(String::as_str).collect::<Vec<_>>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("xtask: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(args: &[&str]) -> Result<()> {
+    match args {
+        ["demo", rest @ ..] => demo(rest),
+        ["test", rest @ ..] => tiers::test(rest),
+        ["lint"] => lint(),
+        ["build-ebpf"] => ebpf::build(false),
+        ["build-ebpf", "--check"] => ebpf::build(true),
+        ["bench", rest @ ..] => bench(rest),
+        [] | ["help" | "--help" | "-h"] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => bail!("cannot understand `{}`\n\n{USAGE}", args.join(" ")),
+    }
+}
+
+fn demo(args: &[&str]) -> Result<()> {
+    setup::install(&[setup::BUILD, setup::LAB])?;
+    let built = cargo::build(&["build", "--workspace"])?;
+    process::as_root(Command::new(built.executable("lab-demo")?).args(args))?.run()
+}
+
+fn lint() -> Result<()> {
+    setup::install(&[setup::BUILD])?;
+    cargo::command().args(["fmt", "--all", "--check"]).run()?;
+    cargo::command()
+        .args(["clippy", "--workspace", "--all-targets", "--locked", "--", "-Dwarnings"])
+        .run()?;
+    ebpf::lint()
+}
+
+fn bench(args: &[&str]) -> Result<()> {
+    let mut names = Vec::new();
+    for entry in std::fs::read_dir(cargo::root().join("tests/benches"))? {
+        let entry = entry?;
+        if entry.path().join("main.rs").exists() {
+            names.push(entry.file_name().to_string_lossy().into_owned());
+        }
+    }
+    names.sort();
+    if let Some(&name) = args.first() {
+        if !names.iter().any(|known| known == name) {
+            bail!("there is no benchmark `{name}`; choose from {}", names.join(", "));
+        }
+        names = vec![name.to_owned()];
+    }
+    setup::install(&[setup::BUILD, setup::LAB, setup::SCENARIOS, setup::BENCH])?;
+    let release = cargo::build(&["build", "--workspace", "--release"])?;
+    for name in &names {
+        let built = cargo::build(&["build", "--workspace", "--release", "--bench", name])?;
+        let mut bench = Command::new(built.executable(name)?);
+        bench.args(args.iter().skip(1)).current_dir(cargo::root().join("tests"));
+        bench.env("PODSONDE_LAB_BINARY", release.executable("podsonde")?);
+        process::as_root(&bench)?.run()?;
+    }
+    Ok(())
+}

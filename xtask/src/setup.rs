@@ -1,0 +1,207 @@
+//! Every program that the tasks and tests use, and how to get those that are missing.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Mutex;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::process::{self, Run};
+
+/// A program on `PATH`, or a file by its absolute path, and the package that has it.
+#[derive(Clone, Copy)]
+pub struct Need(pub &'static str, pub Source);
+
+#[derive(Clone, Copy)]
+pub enum Source {
+    /// A Debian package that holds no service.
+    Apt(&'static str),
+    /// A Debian package that would start a service. It is unpacked into the cache, never installed.
+    Unpacked(&'static str),
+    /// A conda-forge package, installed into the cache.
+    Conda(&'static str),
+}
+
+use Source::{Apt, Conda, Unpacked};
+
+pub const BUILD: &[Need] = &[Need("cc", Apt("build-essential"))];
+
+/// What a lab node is made of.
+pub const LAB: &[Need] = &[
+    Need("/usr/lib/cni/bridge", Apt("containernetworking-plugins")),
+    Need("dnsmasq", Apt("dnsmasq-base")),
+    Need("ip", Apt("iproute2")),
+    Need("mount", Apt("mount")),
+    Need("nft", Apt("nftables")),
+    Need("ovs-vsctl", Unpacked("openvswitch-switch")),
+    Need("ovsdb-server", Apt("openvswitch-common")),
+    Need("sysctl", Apt("procps")),
+    Need("unshare", Apt("util-linux")),
+];
+
+/// What single scenarios of the namespace tier add.
+pub const SCENARIOS: &[Need] = &[
+    Need("chromium", Apt("chromium")),
+    Need("curl", Apt("curl")),
+    Need("prometheus", Unpacked("prometheus")),
+    Need("xz", Apt("xz-utils")),
+];
+
+pub const KUBERNETES: &[Need] = &[
+    Need("etcd", Conda("etcd")),
+    Need("kube-apiserver", Conda("kubernetes-server=1.34")),
+    Need("kubectl", Conda("kubernetes-client=1.34")),
+    Need("kubelet", Conda("kubernetes-node=1.34")),
+    Need("kustomize", Conda("kustomize")),
+];
+
+/// What the benchmarks compare podsonde with.
+pub const BENCH: &[Need] = &[
+    Need("dig", Apt("bind9-dnsutils")),
+    Need("prometheus-node-exporter", Unpacked("prometheus-node-exporter")),
+];
+
+/// Where downloads are kept between runs and checkouts.
+pub fn cache() -> PathBuf {
+    let base =
+        std::env::var_os("XDG_CACHE_HOME").filter(|base| !base.is_empty()).map(PathBuf::from);
+    base.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache")).join("podsonde")
+}
+
+/// The user's `PATH`, with root's directories and the cached programs.
+pub fn path() -> OsString {
+    let own = std::env::var_os("PATH").unwrap_or_default();
+    let system = ["/usr/sbin", "/sbin"].map(PathBuf::from);
+    let cached = [
+        "debian/usr/bin",
+        "debian/usr/sbin",
+        "debian/usr/lib/openvswitch-switch",
+        "kubernetes/bin",
+    ];
+    let all = std::env::split_paths(&own)
+        .chain(system)
+        .chain(cached.map(|directory| cache().join(directory)));
+    std::env::join_paths(all).unwrap_or(own)
+}
+
+pub fn find(program: &str) -> Option<PathBuf> {
+    // Joining an absolute path replaces the directory, so this finds files too.
+    std::env::split_paths(&path())
+        .map(|directory| directory.join(program))
+        .find(|file| file.exists())
+}
+
+/// Gets whatever of `groups` is missing.
+pub fn install(groups: &[&[Need]]) -> Result<()> {
+    let missing =
+        || groups.concat().into_iter().filter(|need| find(need.0).is_none()).collect::<Vec<_>>();
+    if missing().is_empty() {
+        return Ok(());
+    }
+    let _only_installer = lock("install")?;
+    let (mut apt, mut unpacked, mut conda) = (Vec::new(), Vec::new(), Vec::new());
+    for Need(_, source) in missing() {
+        match source {
+            Apt(package) => apt.push(package),
+            Unpacked(package) => unpacked.push(package),
+            Conda(package) => conda.push(package),
+        }
+    }
+    install_debian(&apt, &unpacked)?;
+    install_conda(&conda)?;
+    let still: Vec<_> = missing().iter().map(|need| need.0).collect();
+    ensure!(still.is_empty(), "{} is still missing after installing its package", still.join(", "));
+    Ok(())
+}
+
+/// Holds off other runs of xtask that share the cache, until the file is dropped.
+pub fn lock(name: &str) -> Result<File> {
+    fs::create_dir_all(cache()).with_context(|| format!("cannot create {}", cache().display()))?;
+    let file = File::create(cache().join(format!("{name}.lock")))?;
+    file.lock()?;
+    Ok(file)
+}
+
+fn install_debian(apt: &[&str], unpacked: &[&str]) -> Result<()> {
+    let wanted = [apt, unpacked].concat().join(" ");
+    if wanted.is_empty() {
+        return Ok(());
+    }
+    if find("apt-get").is_none() {
+        bail!(
+            "there is no apt here; install your system's equivalents of these Debian packages: {wanted}"
+        );
+    }
+    eprintln!("xtask: getting {wanted}");
+    update_apt()?;
+    let mut relations: Vec<String> = apt.iter().map(|&package| package.to_owned()).collect();
+    for package in unpacked {
+        let record =
+            Command::new("apt-cache").args(["show", "--no-all-versions", package]).read()?;
+        relations.extend(
+            record.lines().find_map(|line| line.strip_prefix("Depends: ")).map(str::to_owned),
+        );
+    }
+    apt_as_root(
+        Command::new("apt-get").args(["satisfy", "--no-install-recommends"]).args(relations),
+    )?;
+    unpacked.iter().try_for_each(|package| unpack(&[], package, &cache().join("debian")))
+}
+
+/// Refreshes apt's lists, once in a run.
+pub fn update_apt() -> Result<()> {
+    static UPDATED: Mutex<bool> = Mutex::new(false);
+    let mut updated = UPDATED.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    if !*updated {
+        // One unreachable third-party source fails the update; the install says so if that matters.
+        if let Err(error) = apt_as_root(Command::new("apt-get").arg("update")) {
+            eprintln!("xtask: {error:#}");
+        }
+        *updated = true;
+    }
+    Ok(())
+}
+
+fn apt_as_root(apt: &mut Command) -> Result<()> {
+    apt.args(["-qq", "-oDPkg::Lock::Timeout=600", "-oDpkg::Use-Pty=0"])
+        .env("DEBIAN_FRONTEND", "noninteractive");
+    process::as_root(apt)?.read().map(drop)
+}
+
+/// Unpacks one Debian package under `destination`, without running its scripts.
+pub fn unpack(apt_options: &[String], package: &str, destination: &Path) -> Result<()> {
+    let downloads = cache().join(format!("download-{package}"));
+    fs::create_dir_all(&downloads)?;
+    fs::create_dir_all(destination)?;
+    let mut download = Command::new("apt-get");
+    download.args(apt_options).args(["-qq", "-oAPT::Sandbox::User=root", "download", package]);
+    download.current_dir(&downloads).run()?;
+    for archive in fs::read_dir(&downloads)? {
+        Command::new("dpkg-deb").arg("-x").arg(archive?.path()).arg(destination).run()?;
+    }
+    Ok(fs::remove_dir_all(downloads)?)
+}
+
+fn install_conda(packages: &[&str]) -> Result<()> {
+    if packages.is_empty() {
+        return Ok(());
+    }
+    let wanted = packages.join(" ");
+    let Some(micromamba) = find("micromamba") else {
+        bail!(
+            "these are not in Debian: {wanted}. Put their programs on PATH (from kubernetes.io and etcd.io), or \
+             install micromamba (mamba.readthedocs.io) and xtask will take them from conda-forge"
+        );
+    };
+    eprintln!("xtask: getting {wanted}");
+    let prefix = cache().join("kubernetes");
+    let verb = if prefix.join("conda-meta").exists() { "install" } else { "create" };
+    let mut command = Command::new(micromamba);
+    command
+        .args([verb, "--yes", "--quiet", "--channel", "conda-forge", "--prefix"])
+        .arg(prefix)
+        .args(packages)
+        .run()
+}
