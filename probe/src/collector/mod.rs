@@ -1,1 +1,6 @@
 //! The central collector.
+
+pub mod cluster;
+mod compare;
+pub mod kube;
+pub mod web;

@@ -4,6 +4,7 @@ pub mod api;
 pub mod call;
 pub mod catalogue;
 pub mod cause;
+pub mod cluster;
 pub mod cni;
 pub mod credentials;
 pub mod dns;

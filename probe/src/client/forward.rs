@@ -1,0 +1,1 @@
+//! Finds the collector through a kubeconfig.
