@@ -70,7 +70,6 @@ macro_rules! words {
         }
     };
 }
-pub(super) use words;
 
 words!(Verdict { Failing "failing", Degraded "degraded", Unknown "unknown", Healthy "healthy" });
 words!(Severity { Critical "critical", Warning "warning", Info "info" });
@@ -104,6 +103,8 @@ pub struct Finding {
     pub confirm: Redacted,
     pub fix: Redacted,
     pub evidence: Vec<Evidence>,
+    /// The id of the finding that this one follows from.
+    pub caused_by: Option<String>,
 }
 
 /// A pod's failed attempts at a sandbox that share a cause.
