@@ -1,7 +1,18 @@
 //! Peels an error's layers and classifies the innermost one.
 
+pub mod identity;
+mod layers;
+pub mod pattern;
+pub mod plain;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod transport;
+
+use self::layers::Peeled;
 use crate::model::cause::{Cause, Scope};
 use crate::model::pod::PodRef;
+use crate::redact::Redacted;
 
 /// How a lookup or a connection failed, which decides what could have produced it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,15 +42,90 @@ pub struct Parsed {
     pub in_attachment: bool,
 }
 
+/// Redacts first, so the answer is the same for a message and for its stored form.
 pub fn parse(text: &str) -> Parsed {
+    let text = Redacted::new(text);
+    let parsed = parse_line(&plain::one_line(&text, plain::is_hard_wrapped(&text)));
+    if parsed.cause == Cause::Unknown && text.contains('\n') {
+        // A terminal breaks a line anywhere, also inside a word.
+        let joined = parse_line(&plain::one_line(&text, true));
+        if joined.cause != Cause::Unknown {
+            return joined;
+        }
+    }
+    parsed
+}
+
+fn parse_line(line: &str) -> Parsed {
+    let peeled = layers::peel(line);
+    let (cause, manner) = rules::classify(&peeled);
+    let in_attachment = in_attachment(&peeled, cause);
     Parsed {
-        cause: Cause::Unknown,
-        scope: Scope::Unknown,
-        manner: Manner::Other,
-        pod: PodRef::default(),
-        sandbox_id: None,
-        innermost: text.to_owned(),
-        via_multus: false,
-        in_attachment: false,
+        cause,
+        scope: scope(&peeled, cause, in_attachment),
+        manner,
+        pod: identity::pod(line),
+        sandbox_id: identity::sandbox_id(line),
+        innermost: peeled.innermost.to_owned(),
+        via_multus: peeled.via_multus,
+        in_attachment,
+    }
+}
+
+/// What a mistake in an attachment's own config gives.
+fn follows_from_config(cause: Cause) -> bool {
+    matches!(
+        cause,
+        Cause::CniConfigInvalid
+            | Cause::CniBinaryMissing
+            | Cause::CniVersionIncompatible
+            | Cause::InterfaceExists
+            | Cause::AddressConflict
+            | Cause::MtuMismatch
+    )
+}
+
+/// Multus words the default network's errors like any other's, so an unfamiliar name is not
+/// enough: the error must also be of a kind that attachments give.
+fn in_attachment(peeled: &Peeled, cause: Cause) -> bool {
+    const DEFAULT_NETWORKS: [&str; 16] = [
+        "ovn-kubernetes",
+        "openshift-sdn",
+        "k8s-pod-network",
+        "cilium",
+        "cbr0",
+        "kindnet",
+        "aws-cni",
+        "azure",
+        "kube-ovn",
+        "antrea",
+        "weave",
+        "crio",
+        "kuryr",
+        "flannel",
+        "containerd-net",
+        "generic-veth",
+    ];
+    let loading = ["TryLoadPodDelegates", "GetNetworkDelegates", "parsePodNetwork"];
+    let secondary = ["macvlan", "ipvlan", "at storage engine", "\"net1\"", "\"net2\""];
+    let says = |words: &[&str]| words.iter().any(|word| peeled.innermost.contains(word));
+    let typical = follows_from_config(cause)
+        || matches!(cause, Cause::HostInterfaceMissing | Cause::SriovVfUnavailable)
+        || says(&secondary);
+    cause == Cause::NetworkAttachmentMissing
+        || says(&loading)
+        || (typical && peeled.network.is_some_and(|name| !DEFAULT_NETWORKS.contains(&name)))
+}
+
+fn scope(peeled: &Peeled, cause: Cause, in_attachment: bool) -> Scope {
+    let says = |word: &str| peeled.innermost.contains(word);
+    match cause {
+        _ if in_attachment && follows_from_config(cause) => Scope::Workload,
+        // Whereabouts and Calico share their pools between nodes.
+        Cause::IpamExhausted if says("allocate IP in range") || says("IPAM block") => {
+            Scope::Cluster
+        }
+        Cause::NotNetwork if says("RuntimeHandler") || says("no runtime for") => Scope::Workload,
+        _ => cause.scope(),
     }
 }

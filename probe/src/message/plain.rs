@@ -1,0 +1,80 @@
+//! Undoes what logs and tickets do to a message: escaping, wrapping and a prefix on each line.
+
+/// Whether lines were broken at a fixed column rather than between words.
+pub fn is_hard_wrapped(text: &str) -> bool {
+    let width = text.lines().map(str::len).max().unwrap_or(0);
+    let full = text.lines().filter(|line| line.len() == width).count();
+    width >= 40 && full >= 4 && full * 4 >= text.lines().count().saturating_sub(1) * 3
+}
+
+/// The message on one line, with single spaces and bare quotes.
+pub fn one_line(text: &str, hard_wrapped: bool) -> String {
+    let mut joined = String::with_capacity(text.len());
+    for line in text.lines() {
+        let broken_name = joined
+            .strip_suffix('-')
+            .is_some_and(|start| start.ends_with(|c: char| c.is_ascii_alphanumeric()));
+        let glued = hard_wrapped || broken_name;
+        if !glued {
+            joined.push(' ');
+        }
+        let line = without_prefix(line);
+        joined.push_str(if hard_wrapped { line } else { line.trim() });
+    }
+    unescape(&joined)
+}
+
+/// Drops a journal's `Mar 12 05:33:21 node kubelet[7]:` and a ClusterOperator's `XDegraded:`.
+fn without_prefix(line: &str) -> &str {
+    let head = &line[..line.floor_char_boundary(160)];
+    let tagged = head.find("]:").filter(|&end| {
+        let tag = head[..end].trim_end_matches(|c: char| c.is_ascii_digit());
+        tag.len() < end && tag.ends_with('[') && tag.contains(':') && !tag.contains(['/', '"'])
+    });
+    let line = tagged.map_or(line, |end| &line[end + 2..]);
+    match line.trim_start().split_once(':') {
+        Some((condition, rest)) if is_condition(condition) => rest,
+        _ => line,
+    }
+}
+
+pub fn is_condition(word: &str) -> bool {
+    word.starts_with(|c: char| c.is_ascii_uppercase())
+        && ["Degraded", "Progressing", "Available"].iter().any(|end| word.ends_with(end))
+        && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
+fn unescape(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    let mut rest = text;
+    let special = |bytes: &[u8]| {
+        (0..bytes.len()).find(|&at| match bytes[at] {
+            b' ' => at == 0 || bytes[at - 1] == b' ',
+            byte => byte == b'\\' || !byte.is_ascii_graphic(),
+        })
+    };
+    while let Some(at) = special(rest.as_bytes()) {
+        plain.push_str(&rest[..at]);
+        let bare = rest[at..].trim_start_matches('\\');
+        let escaped = bare.len() < rest.len() - at;
+        let Some(mut next) = bare.chars().next() else { return plain };
+        rest = &bare[next.len_utf8()..];
+        if escaped && next == 'u' {
+            let code = rest.get(..4).and_then(|digits| u32::from_str_radix(digits, 16).ok());
+            if let Some(coded) = code.and_then(char::from_u32) {
+                (next, rest) = (coded, &rest[4..]);
+            }
+        } else if escaped && matches!(next, 'n' | 't' | 'r') {
+            next = ' ';
+        }
+        match next {
+            '\u{201c}' | '\u{201d}' => plain.push('"'),
+            '\u{2018}' | '\u{2019}' => plain.push('\''),
+            '\u{feff}' | '\u{200b}' => {}
+            _ if !next.is_whitespace() && !next.is_control() => plain.push(next),
+            _ if plain.is_empty() || plain.ends_with(' ') => {}
+            _ => plain.push(' '),
+        }
+    }
+    plain + rest
+}

@@ -1,0 +1,116 @@
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::*;
+
+const SECRET: &str = "Zq7xK2pw9";
+
+fn escaped(text: &str) -> String {
+    serde_json::to_string(text).unwrap()
+}
+
+#[test]
+fn secrets_go_at_every_depth_of_escaping() {
+    for form in [
+        r#"EOF: StdinData: {"name":"a}b\"}","nested":{"x":[1]},"vendor":"@@"}"#,
+        "': StdinData:\n{\n \"vendor\": \"@@\"\n}",
+        "StdinData:\nMar 12 05:33:21 n kubelet[7]:   {\"vendor\":\n\"@@\"}",
+        r#"failed to unmarshal response '{"Other":{"x":"@@"}}': unexpected end"#,
+        "failed to unmarshal response 'garbage @@': invalid character",
+        r#"bad delegate {"type":"x","vendor":"@@","cniVersion":"1.0.0"}: oops"#,
+        r#"reply {"KubeAuth":{"anything":"@@"}}"#,
+        "KubeAuth:&{Kubeconfig: Other:@@}",
+        "proxyconnect tcp: http://user:@@@proxy.example.com:3128: refused",
+        "HTTPS_PROXY=http://user:a/b@c@@@proxy.example.com:3128",
+        "https://@@@example.com/",
+        "Authorization: Bearer @@",
+        "Proxy-Authorization: Basic @@==",
+        "GET /x?access_token=@@&y=1",
+        "AWS_SECRET_ACCESS_KEY=@@ next",
+        "users:\n- user:\n    token: @@\n",
+        r#"{"kube-api-token":"a b @@"}"#,
+        "password = \"@@\"",
+        "login --token @@",
+        "jwt eyJhbGciOiJSUzI1NiJ9.@@.c2ln rejected",
+        "sha256~aaaaaaaaaaaa@@",
+        "-----BEGIN EC PRIVATE KEY-----\nAAAA\n@@\n-----END EC PRIVATE KEY-----",
+    ] {
+        let mut text = form.replace("@@@", &format!("{SECRET}@")).replace("@@", SECRET);
+        for _ in 0..3 {
+            assert!(!Redacted::new(&text).contains(SECRET), "{}", Redacted::new(&text));
+            text = escaped(&text);
+        }
+    }
+}
+
+#[test]
+fn a_body_or_url_cut_short_still_goes() {
+    let body = escaped(&format!(r#"x: StdinData: {{"a":"}}","vendor":"{SECRET}","b":[1,2]}}"#));
+    for cut in 0..body.len() {
+        assert!(!Redacted::new(&body[..cut]).contains(&SECRET[..3]), "{}", &body[..cut]);
+    }
+    assert_eq!(&*Redacted::new("via http://user:Zq7x"), "via http://[redacted]");
+}
+
+#[test]
+fn what_surrounds_a_body_stays() {
+    for (text, left) in [
+        (r#"a: StdinData: {\"b\":\"}\"}" pod="n/p""#, r#"a: StdinData: [redacted]" pod="n/p""#),
+        ("StdinData:[123 34 125]} ERRORED: x", "StdinData:[redacted]} ERRORED: x"),
+        ("conf [123 34 97 125] is bad", "conf [redacted] is bad"),
+    ] {
+        assert_eq!(&*Redacted::new(text), left);
+    }
+}
+
+#[test]
+fn advice_paths_ids_and_errors_are_untouched() {
+    for text in [
+        "oc -n openshift-multus delete pod -l app=multus --field-selector spec.nodeName=w\nnext",
+        r#"oc patch x -p '{"spec":{"a":1}}' -o jsonpath='{.status}'"#,
+        "curl -H \"Authorization: Bearer $TOKEN\" https://[fd00::1]:6443/readyz",
+        "pass --token-file /var/run/secrets/kubernetes.io/serviceaccount/token",
+        "cannot read /etc/podsonde/token: permission denied",
+        "failed to get token: connection refused; the bearer token has expired",
+        r#"error adding container to network "db-secret": "cni0" already has an address"#,
+        "sandbox f652ba06a3f4049e72ab84f3893361d25db1613ec7b8c95f953bcc42c753317c",
+        "docker://registry.example.com:5000/pause@sha256:0123456789abcdef",
+        r#"{"cniVersion":"1.0.0","code":11,"msg":"try again later"}"#,
+        "https://api-int.example.com:6443",
+    ] {
+        assert_eq!(&*Redacted::new(text), text);
+    }
+}
+
+#[test]
+fn a_long_error_keeps_its_pod_and_both_ends_of_the_innermost() {
+    let filler = "é ".repeat(9000);
+    let text = format!("k8s_web_shop_1_0 {filler} ERRORED: panic: boom {filler} the end");
+    let short = Redacted::new(&text);
+    assert!(short.len() <= MAX_BYTES);
+    assert!(["k8s_web_shop_1_0", "panic: boom", "the end"].iter().all(|part| short.contains(part)));
+}
+
+#[test]
+fn a_body_goes_before_the_text_is_shortened() {
+    let text = format!(r#"x: StdinData: {{"a":"{}","b":"{SECRET}"}}"#, "y".repeat(100_000));
+    assert_eq!(&*Redacted::new(&text), "x: StdinData: [redacted]");
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn redaction_is_bounded_and_idempotent(
+        pieces in prop::collection::vec(prop::sample::select(vec![
+            "StdinData:", "KubeAuth:", "response '", "{", "}", "[", "]", "\"", "\\", "'", ":", "=", " ",
+            "\n", "token", "password", "://", "@", "/", "é", "eyJaaaaaaaaaaaaaaaa", "Bearer ", "env",
+            "-----BEGIN", "[123 34 ", "x1", MARK, "ERRORED:", "--", "\"auth\"",
+        ]), 0..40),
+        repeats in prop::sample::select(vec![1, 1, 1, 1, 1, 1, 1, 60]),
+    ) {
+        let once = Redacted::new(&pieces.concat().repeat(repeats));
+        prop_assert!(once.len() <= MAX_BYTES);
+        prop_assert_eq!(Redacted::new(&once), once);
+    }
+}
