@@ -1,5 +1,8 @@
 //! TLS settings, and files that are read again when they rotate.
 
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -20,13 +23,25 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Reads a certificate, key or token file.
 pub fn read(path: &Path) -> anyhow::Result<String> {
-    use std::io::Read;
     let mut text = String::new();
-    std::fs::File::open(path)
+    File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
         .with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(text.len() as u64 <= MAX_FILE_BYTES, "{} is larger than 1 MiB", path.display());
     Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// Replaces a file that only its owner may read, whole or not at all.
+pub fn write_private(path: &Path, text: &str) -> anyhow::Result<()> {
+    let draft = path.with_extension("new");
+    let write = || {
+        let mut options = File::options();
+        let mut file = options.write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+        std::fs::rename(&draft, path)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// The tokens in a file, one to a line. There is at least one.
@@ -141,6 +156,10 @@ pub fn client(ca: &str) -> anyhow::Result<Arc<ClientConfig>> {
     Ok(Arc::new(config))
 }
 
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but is small and links statically"
+)]
 fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }

@@ -1,1 +1,115 @@
-//! Versioned batches from agent to collector.
+//! What agents and the collector say to each other.
+//!
+//! The collector holds each node's cursor and tells it in every reply, and the agent sends what
+//! follows it. So an agent need not know what became of a batch, or of the collector's store.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+pub const VERSION: u32 = 1;
+
+/// Takes a [`Batch`], and gives an [`Ack`].
+pub const BATCH: &str = "/agent/v1/batch";
+/// Takes a service account token as the bearer, and gives a [`Credential`].
+pub const CREDENTIAL: &str = "/agent/v1/credential";
+
+pub const HEARTBEAT: Duration = Duration::from_secs(15);
+pub const MAX_BODY_BYTES: usize = 1 << 20;
+pub const MAX_REPORT_BYTES: usize = 512 << 10;
+pub const MAX_ENTRIES: usize = 500;
+const MAX_ID_BYTES: usize = 64;
+
+/// Reports and outcomes travel as text, so that one which the collector cannot read holds up no other.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Batch {
+    pub version: u32,
+    pub node: String,
+    /// By the agent's clock.
+    pub sent: Timestamp,
+    /// Names the agent's present report.
+    pub state: String,
+    /// That report, if the collector lacks it.
+    pub report: Option<Box<RawValue>>,
+    /// Random. Sequence numbers mean something only within it.
+    pub epoch: String,
+    /// `entries` are the agent's next ones after this number. Numbers rise, with holes.
+    pub after: i64,
+    pub entries: Vec<Entry>,
+    pub dropped: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub seq: i64,
+    pub key: String,
+    pub outcome: Box<RawValue>,
+}
+
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ack {
+    pub version: u32,
+    pub has_state: bool,
+    /// Null while the collector cannot store anything.
+    pub cursor: Option<Cursor>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cursor {
+    /// Changes when the collector starts a new store.
+    pub store: String,
+    /// Everything of the batch's epoch up to this number is committed.
+    pub seq: i64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Credential {
+    pub token: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "wire version {0} is not known to this release, which speaks {VERSION}; upgrade the collector"
+    )]
+    Version(u32),
+    #[error("not a batch: {0}")]
+    Syntax(#[from] serde_json::Error),
+    #[error("a node's name must be 1 to 253 letters, digits, dots, dashes and underscores")]
+    NodeName,
+    #[error("a batch holds at most {MAX_ENTRIES} entries, in rising order")]
+    Entries,
+    #[error("a report is at most {MAX_REPORT_BYTES} bytes, and an epoch or state {MAX_ID_BYTES}")]
+    Size,
+}
+
+impl Batch {
+    pub fn decode(body: &[u8]) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let Versioned { version } = serde_json::from_slice(body)?;
+        if version != VERSION {
+            return Err(Error::Version(version));
+        }
+        let batch: Self = serde_json::from_slice(body)?;
+        check_node_name(&batch.node)?;
+        let numbers = [batch.after].into_iter().chain(batch.entries.iter().map(|entry| entry.seq));
+        if batch.entries.len() > MAX_ENTRIES || !numbers.is_sorted_by(|a, b| a < b) {
+            return Err(Error::Entries);
+        }
+        let report = batch.report.as_ref().map_or(0, |report| report.get().len());
+        if report > MAX_REPORT_BYTES || batch.epoch.len().max(batch.state.len()) > MAX_ID_BYTES {
+            return Err(Error::Size);
+        }
+        Ok(batch)
+    }
+}
+
+pub fn check_node_name(name: &str) -> Result<(), Error> {
+    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte));
+    if plain && (1..=253).contains(&name.len()) { Ok(()) } else { Err(Error::NodeName) }
+}

@@ -203,3 +203,8 @@ pub struct Page<T> {
 pub struct Problem {
     pub error: String,
 }
+
+/// Sorts failures with the most pressing first.
+pub fn urgency(failure: &Failure) -> impl Ord + use<> {
+    (failure.recovered, failure.expected, std::cmp::Reverse(failure.last_seen))
+}

@@ -1,45 +1,88 @@
 //! Keeps the agent's history, and delivers it to the collector. No method blocks on disk or network.
 
-use std::path::Path;
+mod courier;
+mod keeper;
+mod link;
+mod state;
 
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use tokio::task::AbortHandle;
+
+use self::keeper::Keeper;
+pub use self::link::{Destination, Locator};
+use self::state::Current;
+use crate::clock;
+use crate::history::OUTCOMES;
+use crate::history::log::Row;
 use crate::model::observation::Reading;
 use crate::model::outcome::Outcome;
 use crate::model::report::Report;
 use crate::model::timeline::Record;
 
-pub struct Options {}
+#[derive(Default)]
+pub struct Options {
+    pub destination: Option<Destination>,
+}
 
-pub struct Recorder {}
+pub struct Recorder {
+    keeper: Keeper,
+    current: watch::Sender<Option<Arc<Current>>>,
+    courier: Option<AbortHandle>,
+}
 
 impl Recorder {
     /// Needs a tokio runtime. Also gives what earlier runs stored. A store that cannot be used is
     /// no error: `health` says so. Errors are wrong options, and a store from a later release.
-    pub fn start(
-        _node: &str,
-        _state_dir: &Path,
-        _options: Options,
-    ) -> anyhow::Result<(Self, Stored)> {
-        Ok((Self {}, Stored::default()))
+    pub fn start(node: &str, state_dir: &Path, options: Options) -> anyhow::Result<(Self, Stored)> {
+        let link =
+            options.destination.map(|to| link::Link::new(node, to, state_dir)).transpose()?;
+        let (keeper, stored) = Keeper::start(state_dir)?;
+        let (current, reports) = watch::channel(None);
+        let courier = link.map(|link| {
+            tokio::spawn(courier::run(node.to_owned(), link, keeper.clone(), reports))
+                .abort_handle()
+        });
+        Ok((Self { keeper, current, courier }, stored))
     }
 
     /// Stores a Timeline record, replacing the one with its key.
-    pub fn record(&self, _record: Record) {}
+    pub fn record(&self, record: Record) {
+        self.keeper.put(Row::of_record(&record, clock::now().wall));
+    }
+
     /// Stores an outcome and queues it for the collector, replacing the one with its key.
-    pub fn conclude(&self, _outcome: Outcome) {}
-    /// Sets the current state. The collector hears at once if the diagnosis changed.
-    pub fn publish(&self, _report: Report) {}
+    pub fn conclude(&self, outcome: Outcome) {
+        let row = |body| Row::of_outcome(OUTCOMES, &outcome, body, clock::now().wall);
+        self.keeper.put(serde_json::to_string(&outcome).map(row));
+    }
+
+    /// Sets the current state. The collector hears at once if the diagnosis changed. Call it every
+    /// minute at least: an agent that has stopped diagnosing falls silent.
+    pub fn publish(&self, report: Report) {
+        if self.courier.is_some() {
+            self.current.send_if_modified(|current| Current::update(current, report));
+        }
+    }
 
     /// The reading of `Source::History`.
     pub fn health(&self) -> Reading {
-        Ok(crate::model::observation::State::Working(None))
+        self.keeper.health()
     }
 
     pub fn records_dropped(&self) -> u64 {
-        0
+        self.keeper.dropped()
     }
 
     /// Commits what is pending.
-    pub async fn shutdown(self) {}
+    pub async fn shutdown(self) {
+        if let Some(courier) = self.courier {
+            courier.abort();
+        }
+        self.keeper.stop().await;
+    }
 }
 
 /// The last day of history, or as much of its newest part as is safe to hold in memory.

@@ -1,0 +1,292 @@
+//! The thread that owns the agent's store. While the disk fails, it keeps a small one in memory.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use jiff::SignedDuration;
+use rusqlite::Connection;
+use serde_json::value::RawValue;
+use tokio::sync::{oneshot, watch};
+
+use super::Stored;
+use crate::history::caps::Caps;
+use crate::history::log::{self, Error, Log, Row};
+use crate::history::{self, LAYOUT, OUTCOMES, RECORDS};
+use crate::model::observation::{Reading, State, Unseen};
+use crate::{clock, wire};
+
+const WEEK: Duration = Duration::from_secs(7 * 86400);
+/// With one commit and the write-ahead log, this stays within 64 MiB.
+const ON_DISK: Caps = Caps { age: WEEK, bytes: 48 << 20 };
+const IN_MEMORY: Caps = Caps { age: WEEK, bytes: 2 << 20 };
+const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
+const DISK_RETRY: Duration = Duration::from_secs(10);
+/// A stalled disk holds up neither the agent's reports nor its exit for longer.
+const PATIENCE: Duration = Duration::from_secs(5);
+const MAX_ROW_BYTES: usize = 256 << 10;
+/// Tenants may fill three quarters of it.
+const MAX_QUEUED_BYTES: usize = 4 << 20;
+const CHUNK_BYTES: usize = 128 << 10;
+const LOAD_BYTES: usize = 512 << 10;
+
+#[derive(Clone, PartialEq)]
+pub struct Position {
+    pub epoch: String,
+    /// The number of the last outcome that is committed.
+    pub last: i64,
+    health: Reading,
+}
+
+enum Command {
+    Put(Row),
+    Read { epoch: String, after: i64, reply: oneshot::Sender<Vec<wire::Entry>> },
+    Stop(oneshot::Sender<()>),
+}
+
+#[derive(Default)]
+struct Counters {
+    queued_bytes: AtomicUsize,
+    dropped: AtomicU64,
+}
+
+#[derive(Clone)]
+pub struct Keeper {
+    commands: mpsc::Sender<Command>,
+    counters: Arc<Counters>,
+    pub position: watch::Receiver<Position>,
+}
+
+impl Keeper {
+    pub fn start(dir: &Path) -> anyhow::Result<(Self, Stored)> {
+        let counters = Arc::<Counters>::default();
+        let (store, stored) = Store::open(dir, counters.clone())?;
+        let position = store.position.subscribe();
+        let (commands, inbox) = mpsc::channel();
+        std::thread::Builder::new().name("history".into()).spawn(move || store.serve(&inbox))?;
+        Ok((Self { commands, counters, position }, stored))
+    }
+
+    pub fn put(&self, row: serde_json::Result<Row>) {
+        let queued = self.counters.queued_bytes.load(Relaxed);
+        let fits = |row: &Row| {
+            let room = MAX_QUEUED_BYTES / 4 * if row.namespace.is_empty() { 4 } else { 3 };
+            row.body.len() + row.key.len() <= MAX_ROW_BYTES && queued + row.body.len() <= room
+        };
+        let sent = row.ok().filter(fits).is_some_and(|row| {
+            self.counters.queued_bytes.fetch_add(row.body.len(), Relaxed);
+            self.commands.send(Command::Put(row)).is_ok()
+        });
+        self.counters.dropped.fetch_add(u64::from(!sent), Relaxed);
+    }
+
+    /// The next outcomes, or none if the epoch is over or the disk is slow.
+    pub async fn read(&self, epoch: &str, after: i64) -> Vec<wire::Entry> {
+        self.ask(|reply| Command::Read { epoch: epoch.to_owned(), after, reply }).await
+    }
+
+    pub async fn stop(&self) {
+        self.ask(Command::Stop).await;
+    }
+
+    pub fn health(&self) -> Reading {
+        self.position.borrow().health.clone()
+    }
+
+    pub fn dropped(&self) -> u64 {
+        self.counters.dropped.load(Relaxed)
+    }
+
+    async fn ask<T: Default>(&self, command: impl FnOnce(oneshot::Sender<T>) -> Command) -> T {
+        let (reply, answer) = oneshot::channel();
+        // If the thread has ended, `reply` is dropped and the wait ends at once.
+        let _ = self.commands.send(command(reply));
+        tokio::time::timeout(PATIENCE, answer).await.ok().and_then(Result::ok).unwrap_or_default()
+    }
+}
+
+struct Store {
+    dir: PathBuf,
+    log: Log,
+    /// Why `log` is in memory, and when the disk was last tried.
+    fault: Option<(String, Instant)>,
+    unreadable: u64,
+    /// When the newest entry was stored, or else when the agent started.
+    written: Instant,
+    counters: Arc<Counters>,
+    position: watch::Sender<Position>,
+}
+
+impl Store {
+    fn open(dir: &Path, counters: Arc<Counters>) -> Result<(Self, Stored), Error> {
+        let blank = Position { epoch: String::new(), last: 0, health: Ok(State::Working(None)) };
+        let mut store = Self {
+            dir: dir.to_owned(),
+            log: Log::in_memory(LAYOUT)?,
+            fault: None,
+            unreadable: 0,
+            written: Instant::now(),
+            counters,
+            position: watch::Sender::new(blank),
+        };
+        let stored = match store.load() {
+            Ok(stored) => stored,
+            Err(newer @ Error::Newer { .. }) => return Err(newer),
+            Err(error) => {
+                store.leave_disk(&error);
+                Stored::default()
+            }
+        };
+        store.commit(&[]);
+        Ok((store, stored))
+    }
+
+    fn load(&mut self) -> Result<Stored, Error> {
+        self.log = Log::open(&self.dir, LAYOUT)?;
+        let since = clock::now().shifted(SignedDuration::from_hours(-24)).wall;
+        let (records, outcomes) = self.log.transact(|db| {
+            let records = history::load(db, RECORDS, since, LOAD_BYTES)?;
+            Ok((records, history::load(db, OUTCOMES, since, LOAD_BYTES)?))
+        })?;
+        self.unreadable = records.unreadable + outcomes.unreadable;
+        Ok(Stored { records: records.items, outcomes: outcomes.items })
+    }
+
+    fn serve(mut self, inbox: &mpsc::Receiver<Command>) {
+        let mut pending = Vec::new();
+        let mut committed = Instant::now();
+        let stopper = loop {
+            let interval = if pending.is_empty() { DISK_RETRY } else { COMMIT_INTERVAL };
+            match inbox.recv_timeout(interval.saturating_sub(committed.elapsed())) {
+                Ok(Command::Put(row)) => pending.push(row),
+                Ok(Command::Read { epoch, after, reply }) => {
+                    let _ = reply.send(self.read(&epoch, after));
+                }
+                Ok(Command::Stop(reply)) => break Some(reply),
+                Err(mpsc::RecvTimeoutError::Disconnected) => break None,
+                Err(mpsc::RecvTimeoutError::Timeout) => {}
+            }
+            if committed.elapsed() >= interval {
+                if !pending.is_empty() || self.fault.is_some() {
+                    self.commit(&std::mem::take(&mut pending));
+                }
+                committed = Instant::now();
+            }
+        };
+        self.commit(&pending);
+        drop(self);
+        drop(stopper);
+    }
+
+    fn commit(&mut self, rows: &[Row]) {
+        if self.fault.as_ref().is_some_and(|(_, tried)| tried.elapsed() >= DISK_RETRY) {
+            self.fault = self.return_to_disk().err().map(|why| (why.to_string(), Instant::now()));
+        }
+        let last = self.write(rows).or_else(|error| {
+            self.leave_disk(&error);
+            self.write(rows)
+        });
+        if last.is_err() {
+            self.counters.dropped.fetch_add(rows.len() as u64, Relaxed);
+        }
+        self.counters.queued_bytes.fetch_sub(rows.iter().map(|row| row.body.len()).sum(), Relaxed);
+        let epoch = self.log.opening().to_owned();
+        let now = Position { epoch, last: last.unwrap_or(0), health: self.health() };
+        self.position.send_if_modified(|old| std::mem::replace(old, now) != *old);
+    }
+
+    /// Gives the number of the last outcome.
+    fn write(&mut self, rows: &[Row]) -> Result<i64, Error> {
+        let caps = if self.fault.is_some() { IN_MEMORY } else { ON_DISK };
+        let (dropped, last) = self.log.transact(|db| append(db, rows, caps, self.written))?;
+        self.counters.dropped.fetch_add(dropped, Relaxed);
+        if !rows.is_empty() {
+            self.written += Duration::from_secs(self.written.elapsed().as_secs());
+        }
+        Ok(last)
+    }
+
+    fn leave_disk(&mut self, error: &Error) {
+        tracing::warn!("{error}; keeping recent history in memory");
+        if let Ok(log) = Log::in_memory(LAYOUT) {
+            self.log = log;
+        }
+        self.fault = Some((error.to_string(), Instant::now()));
+    }
+
+    fn return_to_disk(&mut self) -> Result<(), Error> {
+        let mut disk = Log::open(&self.dir, LAYOUT)?;
+        let rows = self.log.transact(all_rows)?;
+        let (dropped, _) = disk.transact(|db| append(db, &rows, ON_DISK, self.written))?;
+        self.counters.dropped.fetch_add(dropped, Relaxed);
+        tracing::info!("history is on disk again");
+        self.log = disk;
+        Ok(())
+    }
+
+    fn read(&mut self, epoch: &str, after: i64) -> Vec<wire::Entry> {
+        let entries = self.log.transact(|db| outcomes_after(db, after));
+        if self.log.opening() != epoch {
+            self.commit(&[]);
+        }
+        entries.ok().filter(|_| self.log.opening() == epoch).unwrap_or_default()
+    }
+
+    fn health(&self) -> Reading {
+        if let Some((why, _)) = &self.fault {
+            return Err(Unseen::failed(format!("{why}; recent history is kept in memory")));
+        }
+        let unreadable = (self.unreadable > 0).then(|| history::unreadable_note(self.unreadable));
+        Ok(State::Working(self.log.repair().map(str::to_owned).or(unreadable).map(Into::into)))
+    }
+}
+
+/// Entries age by the time that an agent has run, so that a step of the wall clock drops none.
+/// `written` is when the newest one was stored. Gives the count dropped, and the last outcome.
+fn append(
+    db: &Connection,
+    rows: &[Row],
+    caps: Caps,
+    written: Instant,
+) -> rusqlite::Result<(u64, i64)> {
+    let number = |sql| db.prepare_cached(sql)?.query_row([], |row| row.get::<_, i64>(0));
+    let newest = number("SELECT coalesce((SELECT stored FROM entries ORDER BY seq DESC), 0)")?;
+    let now = newest.saturating_add_unsigned(written.elapsed().as_secs());
+    for row in rows {
+        log::put(db, row, now)?;
+    }
+    let dropped = caps.enforce(db, now)?.total();
+    let last = number("SELECT coalesce(max(seq), 0) FROM entries WHERE owner = 'outcome'")?;
+    Ok((dropped, last))
+}
+
+fn all_rows(db: &Connection) -> rusqlite::Result<Vec<Row>> {
+    db.prepare("SELECT owner, key, namespace, pod, time, body FROM entries ORDER BY seq")?
+        .query_map([], |row| {
+            let (owner, key, namespace, pod, time, body) = row.try_into()?;
+            Ok(Row { owner, key, namespace, pod, time, body })
+        })?
+        .collect()
+}
+
+fn outcomes_after(db: &Connection, after: i64) -> rusqlite::Result<Vec<wire::Entry>> {
+    let mut query = db.prepare_cached(
+        "SELECT seq, key, body FROM entries WHERE seq > ? AND owner = ? ORDER BY seq",
+    )?;
+    let mut rows = query.query((after, OUTCOMES))?;
+    let (mut entries, mut bytes) = (Vec::new(), 0);
+    while entries.len() < wire::MAX_ENTRIES
+        && bytes < CHUNK_BYTES
+        && let Some(row) = rows.next()?
+    {
+        let key: String = row.get(1)?;
+        let body = String::from_utf8_lossy(row.get_ref(2)?.as_bytes().unwrap_or_default());
+        bytes += key.len() + body.len();
+        // The collector counts and shows a damaged one as unreadable.
+        let outcome = RawValue::from_string(body.into_owned()).unwrap_or_default();
+        entries.push(wire::Entry { seq: row.get(0)?, key, outcome });
+    }
+    Ok(entries)
+}

@@ -1,0 +1,73 @@
+//! The report as the collector should have it.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::value::{RawValue, to_raw_value};
+use tokio::time::Instant;
+
+use crate::history::log::random_id;
+use crate::model::report::Report;
+use crate::wire::MAX_REPORT_BYTES;
+
+/// Evidence holds times and latencies, which change at every probe.
+const EVIDENCE_REFRESH: Duration = Duration::from_secs(300);
+
+#[derive(Clone)]
+pub struct Current {
+    pub id: String,
+    pub json: Box<RawValue>,
+    /// When the agent last published it, changed or not.
+    pub confirmed: Instant,
+    made: Instant,
+    diagnosis: u64,
+}
+
+impl Current {
+    /// Gives whether the collector needs to hear of it.
+    pub fn update(current: &mut Option<Arc<Self>>, report: Report) -> bool {
+        let now = Instant::now();
+        let diagnosis = diagnosis(report.clone());
+        if let Some(old) = current
+            && old.diagnosis == diagnosis
+            && (report.findings.is_empty() || now - old.made < EVIDENCE_REFRESH)
+        {
+            Arc::make_mut(old).confirmed = now;
+            return false;
+        }
+        let made = |json| Self { id: random_id(), json, confirmed: now, made: now, diagnosis };
+        *current = fitted(report).map(made).map(Arc::new);
+        true
+    }
+}
+
+fn diagnosis(mut report: Report) -> u64 {
+    report.time = Timestamp::UNIX_EPOCH;
+    report.findings.iter_mut().for_each(|finding| finding.evidence.clear());
+    report.failures.iter_mut().for_each(|failure| failure.evidence.clear());
+    let mut hasher = DefaultHasher::new();
+    serde_json::to_vec(&report).ok().hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Leaves out the least pressing parts until it fits. They still travel as outcomes.
+fn fitted(mut report: Report) -> Option<Box<RawValue>> {
+    loop {
+        let json = to_raw_value(&report).ok()?;
+        if json.get().len() <= MAX_REPORT_BYTES {
+            return Some(json);
+        }
+        if report.failures.len() > report.findings.len() {
+            report.failures.sort_by_key(crate::model::cluster::urgency);
+            report.failures.truncate(report.failures.len() * 3 / 4);
+        } else if !report.findings.is_empty() {
+            report.findings.sort_by_key(|finding| (finding.until.is_some(), finding.severity));
+            report.findings.truncate(report.findings.len() * 3 / 4);
+        } else {
+            tracing::warn!("the report is too large to send");
+            return None;
+        }
+    }
+}

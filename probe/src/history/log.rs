@@ -1,0 +1,242 @@
+//! A SQLite file of keyed entries, with a version. The agent and the collector each keep one.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use ring::rand::{SecureRandom, SystemRandom};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
+
+pub const VERSION: i64 = 1;
+
+/// `owner` is a kind of entry in an agent's store, and a node in the collector's.
+/// `namespace` is empty for what belongs to no tenant.
+const SCHEMA: &str = "
+    CREATE TABLE identity (id TEXT NOT NULL);
+    CREATE TABLE entries (
+        seq INTEGER PRIMARY KEY AUTOINCREMENT,
+        owner TEXT NOT NULL,
+        key TEXT NOT NULL,
+        namespace TEXT NOT NULL,
+        pod TEXT NOT NULL,
+        time INTEGER NOT NULL,
+        stored INTEGER NOT NULL,
+        body TEXT NOT NULL,
+        UNIQUE (owner, key)
+    );
+    CREATE INDEX entries_by_namespace ON entries (namespace);
+    CREATE TABLE shares (namespace TEXT PRIMARY KEY, bytes INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE INDEX shares_by_size ON shares (bytes);
+    CREATE TRIGGER share_grows AFTER INSERT ON entries BEGIN
+        INSERT INTO shares VALUES (new.namespace, octet_length(new.body))
+        ON CONFLICT DO UPDATE SET bytes = bytes + excluded.bytes;
+    END;
+    CREATE TRIGGER share_shrinks AFTER DELETE ON entries BEGIN
+        UPDATE shares SET bytes = bytes - octet_length(old.body) WHERE namespace = old.namespace;
+        DELETE FROM shares WHERE namespace = old.namespace AND bytes <= 0;
+    END;";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "{} has store version {found}, and this release reads up to {VERSION}; \
+         upgrade podsonde, or move the file away", path.display()
+    )]
+    Newer { path: PathBuf, found: i64 },
+    #[error("another podsonde is using {}", .0.display())]
+    Locked(PathBuf),
+    #[error("cannot use {}: {reason}", path.display())]
+    Io { path: PathBuf, reason: io::Error },
+    #[error("cannot use {}: {reason}", path.display())]
+    Sqlite { path: PathBuf, reason: rusqlite::Error },
+}
+
+impl Error {
+    pub(super) fn sqlite(path: &Path) -> impl Fn(rusqlite::Error) -> Self {
+        move |reason| Self::Sqlite { path: path.to_owned(), reason }
+    }
+
+    fn io(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |reason| Self::Io { path: path.to_owned(), reason }
+    }
+
+    fn is_corruption(&self) -> bool {
+        let Self::Sqlite { reason, .. } = self else { return false };
+        matches!(
+            reason.sqlite_error_code(),
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
+        )
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub file: &'static str,
+    /// Tables and indexes beyond the shared ones.
+    pub schema: &'static str,
+    pub cache_kib: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Row {
+    pub owner: String,
+    pub key: String,
+    pub namespace: String,
+    pub pod: String,
+    /// When it happened, in milliseconds by the node's clock.
+    pub time: i64,
+    pub body: String,
+}
+
+pub struct Log {
+    db: Connection,
+    path: PathBuf,
+    layout: Layout,
+    /// Says that a corrupt file was replaced.
+    repair: Option<String>,
+    opening: String,
+    _lock: Option<File>,
+}
+
+impl Log {
+    pub fn open(dir: &Path, layout: Layout) -> Result<Self, Error> {
+        DirBuilder::new().recursive(true).mode(0o700).create(dir).map_err(Error::io(dir))?;
+        let lock = File::open(dir).map_err(Error::io(dir))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => Error::Locked(dir.to_owned()),
+            TryLockError::Error(reason) => Error::io(dir)(reason),
+        })?;
+        let mut log =
+            Self { path: dir.join(layout.file), _lock: Some(lock), ..Self::in_memory(layout)? };
+        match connect(&log.path, layout) {
+            Err(error) if error.is_corruption() => log.start_afresh(&error)?,
+            connected => log.db = connected?,
+        }
+        Ok(log)
+    }
+
+    pub fn in_memory(layout: Layout) -> Result<Self, Error> {
+        let path = PathBuf::from(":memory:");
+        let db = connect(&path, layout)?;
+        Ok(Self { db, path, layout, repair: None, opening: random_id(), _lock: None })
+    }
+
+    /// Runs `work` in one transaction. A corrupt file is set aside, and `work` runs on a new one.
+    pub fn transact<T>(
+        &mut self,
+        mut work: impl FnMut(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, Error> {
+        let mut attempt = |log: &mut Self| {
+            let done = log.db.transaction().and_then(|transaction| {
+                let value = work(&transaction)?;
+                transaction.commit().map(|()| value)
+            });
+            done.map_err(Error::sqlite(&log.path))
+        };
+        match attempt(self) {
+            Err(error) if error.is_corruption() => {
+                self.start_afresh(&error)?;
+                attempt(self)
+            }
+            done => done,
+        }
+    }
+
+    pub fn repair(&self) -> Option<&str> {
+        self.repair.as_deref()
+    }
+
+    /// New each time that a file is opened: one that lost its last commits to a power cut, or came
+    /// back from a backup, gives out sequence numbers a second time.
+    pub fn opening(&self) -> &str {
+        &self.opening
+    }
+
+    fn start_afresh(&mut self, error: &Error) -> Result<(), Error> {
+        let beside = |suffix: &str| {
+            let mut name = self.path.clone().into_os_string();
+            name.push(suffix);
+            PathBuf::from(name)
+        };
+        self.db = Self::in_memory(self.layout)?.db;
+        // Until a new file is open, no write may seem to succeed.
+        self.db.pragma_update(None, "query_only", true).map_err(Error::sqlite(&self.path))?;
+        let kept = beside(".corrupt");
+        fs::rename(&self.path, &kept).map_err(Error::io(&self.path))?;
+        for journal in ["-wal", "-shm"] {
+            // A clean close has removed them already.
+            let _ = fs::remove_file(beside(journal));
+        }
+        self.db = connect(&self.path, self.layout)?;
+        self.opening = random_id();
+        let repair = format!("replaced a corrupt store, kept as {} ({error})", kept.display());
+        tracing::warn!("{repair}");
+        self.repair = Some(repair);
+        Ok(())
+    }
+}
+
+fn connect(path: &Path, layout: Layout) -> Result<Connection, Error> {
+    let db = Connection::open(path).map_err(Error::sqlite(path))?;
+    let is_new = version(&db, path)? == 0;
+    let prepare = || {
+        db.execute_batch(&format!(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY;
+             PRAGMA journal_size_limit = 4194304; PRAGMA cache_size = -{};",
+            layout.cache_kib
+        ))?;
+        if is_new {
+            let (more, id) = (layout.schema, random_id());
+            db.execute_batch(&format!(
+                "BEGIN; {SCHEMA} {more} INSERT INTO identity VALUES ('{id}');
+                 PRAGMA user_version = {VERSION}; COMMIT;"
+            ))?;
+        }
+        Ok(())
+    };
+    prepare().map_err(Error::sqlite(path))?;
+    db.set_prepared_statement_cache_capacity(32);
+    Ok(db)
+}
+
+/// 0 for an empty file.
+pub(super) fn version(db: &Connection, path: &Path) -> Result<i64, Error> {
+    let found = db.pragma_query_value(None, "user_version", |row| row.get(0));
+    match found.map_err(Error::sqlite(path))? {
+        found if found > VERSION => Err(Error::Newer { path: path.to_owned(), found }),
+        found => Ok(found),
+    }
+}
+
+/// Stays the same for the life of the file.
+pub fn store_id(db: &Connection) -> rusqlite::Result<String> {
+    db.prepare_cached("SELECT id FROM identity")?.query_row([], |row| row.get(0))
+}
+
+/// Replaces the entry with the same owner and key, under a new sequence number. `stored` is in
+/// seconds, and ages it. Gives false, and changes nothing, if it is there already.
+pub fn put(db: &Connection, row: &Row, stored: i64) -> rusqlite::Result<bool> {
+    let old: Option<(i64, bool)> = db
+        .prepare_cached("SELECT seq, body = ? FROM entries WHERE owner = ? AND key = ?")?
+        .query_row([&row.body, &row.owner, &row.key], |old| Ok((old.get(0)?, old.get(1)?)))
+        .optional()?;
+    match old {
+        Some((_, true)) => return Ok(false),
+        Some((seq, false)) => {
+            db.prepare_cached("DELETE FROM entries WHERE seq = ?")?.execute([seq])?;
+        }
+        None => {}
+    }
+    db.prepare_cached("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)")?
+        .execute(params![row.owner, row.key, row.namespace, row.pod, row.time, stored, row.body])?;
+    Ok(true)
+}
+
+pub fn random_id() -> String {
+    let mut bytes = [0; 16];
+    if SystemRandom::new().fill(&mut bytes).is_err() {
+        fastrand::fill(&mut bytes);
+    }
+    format!("{:032x}", u128::from_be_bytes(bytes))
+}
