@@ -1,0 +1,51 @@
+//! Where the lab finds programs and recordings.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// The `PATH` inside a sandbox: the caller's, which may lack the `sbin` directories.
+pub(crate) fn search_path() -> String {
+    env::var("PATH").map_or_else(|_| SYSTEM_PATH.to_owned(), |own| format!("{own}:{SYSTEM_PATH}"))
+}
+
+/// A binary of this workspace, built with the same profile as the caller.
+pub fn built(name: &str) -> PathBuf {
+    let caller = env::current_exe().expect("the path of this executable");
+    let found =
+        caller.ancestors().skip(1).take(2).map(|dir| dir.join(name)).find(|path| path.is_file());
+    found.unwrap_or_else(|| {
+        panic!("no {name} beside {}; run `cargo build --workspace`", caller.display())
+    })
+}
+
+/// The binary under test. `PODSONDE_LAB_BINARY` names another.
+pub fn podsonde_binary() -> PathBuf {
+    match env::var_os("PODSONDE_LAB_BINARY") {
+        Some(path) => std::path::absolute(path).expect("PODSONDE_LAB_BINARY is a path"),
+        None => built("podsonde"),
+    }
+}
+
+/// A program on `PATH`, or among the Kubernetes programs that `cargo xtask test` installs.
+pub fn program(name: &str) -> PathBuf {
+    let home_cache = || env::home_dir().unwrap_or_default().join(".cache");
+    let cache = env::var_os("XDG_CACHE_HOME")
+        .filter(|dir| !dir.is_empty())
+        .map_or_else(home_cache, PathBuf::from);
+    let path = env::var_os("PATH").unwrap_or_default();
+    let found = env::split_paths(&path)
+        .chain([cache.join("podsonde/kubernetes/bin")])
+        .chain(env::split_paths(SYSTEM_PATH))
+        .map(|dir| dir.join(name))
+        .find(|path| path.is_file());
+    found.unwrap_or_else(|| {
+        panic!("{name} is not installed; `cargo xtask test` installs what the lab needs")
+    })
+}
+
+/// A path under `tests/data`.
+pub fn data(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("data").join(path)
+}
