@@ -2,9 +2,35 @@
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not written yet")
+use super::output::{self, Format};
+use crate::model::catalogue;
+use crate::model::cause::Cause;
+use crate::render::causes;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A cause, such as stale-resolver [default: list them all]
+    #[arg(value_name = "ID", value_parser = cause(), hide_possible_values = true)]
+    cause: Option<Cause>,
+    /// The form of the result
+    #[arg(short, long, env = "PODSONDE_OUTPUT", value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+/// Naming the ids gives the shell its completions, and a misspelling its suggestion.
+fn cause() -> impl TypedValueParser<Value = Cause> {
+    PossibleValuesParser::new(Cause::ALL.iter().map(|cause| cause.id()))
+        .try_map(|id| Cause::from_id(&id).ok_or("no such cause"))
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    match (args.output, args.cause.map(Cause::entry)) {
+        (Format::Text, None) => output::print(&causes::list()),
+        (Format::Text, Some(entry)) => output::print(&causes::runbook(&entry)),
+        (Format::Json, None) => output::print_json(&causes::json(catalogue::entries().copied())),
+        (Format::Json, Some(entry)) => output::print_json(&causes::json([entry].into_iter())),
+    }?;
+    Ok(ExitCode::SUCCESS)
 }
