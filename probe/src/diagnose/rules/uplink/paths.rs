@@ -1,0 +1,151 @@
+//! The ways out of the node that pods depend on, and what hangs on each.
+
+use std::net::IpAddr;
+
+use super::chain::{self, Device};
+use crate::diagnose::node::Node;
+use crate::model::links::{GATEWAY_BRIDGE, Hop, Link, Links, MANAGEMENT_PORT, is_overlay};
+use crate::model::observation::{Source, State};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Default,
+    Api,
+    Nameservers,
+}
+
+/// Destinations of which any one will do.
+pub struct Need {
+    pub purpose: Purpose,
+    /// Those that are not on this node.
+    pub addresses: Vec<IpAddr>,
+    /// One of them is on this node.
+    pub met_locally: bool,
+    pub hops: Vec<Hop>,
+}
+
+impl Need {
+    fn new(purpose: Purpose, all: &[IpAddr], links: &Links) -> Self {
+        let addresses: Vec<_> = all.iter().copied().filter(|it| !links.is_local(*it)).collect();
+        let routes = addresses.iter().filter_map(|address| links.route_to(*address));
+        let hops = routes.flat_map(|route| route.hops.iter().copied()).collect();
+        // A link-local nameserver has a route of a kind that is not kept.
+        let on_link = |it: &IpAddr| matches!(it, IpAddr::V6(it) if it.is_unicast_link_local());
+        let met_locally = addresses.len() < all.len() || addresses.iter().any(on_link);
+        Self { purpose, addresses, met_locally, hops }
+    }
+
+    pub fn is_unroutable(&self) -> bool {
+        !self.met_locally && !self.addresses.is_empty() && self.hops.is_empty()
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        !self.met_locally && self.addresses.is_empty()
+    }
+
+    pub fn describe(&self) -> String {
+        let addresses: Vec<_> = self.addresses.iter().map(ToString::to_string).collect();
+        match self.purpose {
+            Purpose::Default => "the default route".to_owned(),
+            Purpose::Api => format!("the API server ({})", addresses.join(", ")),
+            Purpose::Nameservers => format!("the nameservers ({})", addresses.join(", ")),
+        }
+    }
+}
+
+pub struct Paths<'a> {
+    pub links: &'a Links,
+    pub default: Need,
+    pub api: Need,
+    pub nameservers: Need,
+    /// The default route's first.
+    pub uplinks: Vec<Device<'a>>,
+    /// The links that held what is now lost: a route to the API, or the gateway bridge's address.
+    pub suspects: Vec<u32>,
+}
+
+impl<'a> Paths<'a> {
+    pub fn of(node: &Node<'a>) -> Option<Self> {
+        let links = node.links()?;
+        let hops = links.default_routes().flat_map(|route| route.hops.iter().copied()).collect();
+        let mut paths = Self {
+            links,
+            default: Need { hops, ..Need::new(Purpose::Default, &[], links) },
+            api: Need::new(Purpose::Api, &node.api_addresses(), links),
+            nameservers: Need::new(Purpose::Nameservers, &node.nameservers(), links),
+            uplinks: Vec::new(),
+            suspects: Vec::new(),
+        };
+        let below = |link| chain::below(link, links, node.ovs());
+        let routed: Vec<u32> = paths.needs().flat_map(|it| &it.hops).map(|hop| hop.link).collect();
+        if paths.api.is_unroutable() || paths.nameservers.is_unroutable() {
+            paths.suspects = former_uplinks(node, links);
+        }
+        // MicroShift's gateway bridge has no NIC, and other networks have a br-ex with no address.
+        let gateway_bridge = links.named(GATEWAY_BRIDGE).filter(|link| {
+            routed.is_empty() || (links.named(MANAGEMENT_PORT).is_some() && below(link).has_nic())
+        });
+        let gateway_bridge = gateway_bridge.map(|link| link.index);
+        for index in routed.iter().chain(&gateway_bridge).chain(&paths.suspects) {
+            let link = links.at(*index).filter(|link| link.name != "lo");
+            if let Some(link) =
+                link.filter(|link| !paths.uplinks.iter().any(|it| it.name == link.name))
+            {
+                paths.uplinks.push(below(link));
+            }
+        }
+        Some(paths)
+    }
+
+    pub fn needs(&self) -> impl Iterator<Item = &Need> {
+        [&self.default, &self.api, &self.nameservers].into_iter()
+    }
+
+    pub fn uplink(&self, index: u32) -> Option<&Device<'a>> {
+        self.uplinks.iter().find(|device| device.link.is_some_and(|link| link.index == index))
+    }
+
+    fn works(&self, hop: &Hop) -> bool {
+        !hop.silent && self.uplink(hop.link).is_none_or(Device::passes)
+    }
+
+    /// The needs that have a hop like this one, and no hop that works.
+    pub fn cut_off(&self, like: impl Fn(&Hop) -> bool) -> Vec<&Need> {
+        let is_cut = |need: &&Need| {
+            !need.met_locally
+                && need.hops.iter().any(&like)
+                && !need.hops.iter().any(|hop| self.works(hop) && !like(hop))
+        };
+        self.needs().filter(is_cut).collect()
+    }
+}
+
+/// A link loses its routes when it is taken down, and under NetworkManager when it loses carrier.
+/// So look for the one that last had the default route, or else for the likeliest.
+fn former_uplinks(node: &Node, links: &Links) -> Vec<u32> {
+    let remembered = node.history(Source::Links).find_map(|seen| {
+        let Ok(State::Links(then)) = &seen.reading else { return None };
+        let hop = then.default_routes().find_map(|route| route.hops.first())?;
+        links.named(&then.at(hop.link)?.name)
+    });
+    if let Some(link) = remembered.or(links.named(GATEWAY_BRIDGE)) {
+        return vec![link.index];
+    }
+    let below = |link| chain::below(link, links, node.ovs());
+    let tops: Vec<Device> = links
+        .links
+        .iter()
+        .filter(|link| link.master.is_none() && !is_overlay(&link.name))
+        .map(below)
+        .filter(Device::has_nic)
+        .collect();
+    let likelihoods: [fn(&Device) -> bool; 3] = [
+        |top| top.link.is_some_and(|link| link.node_addresses().next().is_some()),
+        |top| !top.children.is_empty(),
+        |top| top.passes(),
+    ];
+    let likeliest = likelihoods.into_iter().find(|likely| tops.iter().any(likely));
+    let index = |top: &Device| top.link.map(|link: &Link| link.index);
+    let chosen = tops.iter().filter(|top| likeliest.map_or(tops.len() == 1, |likely| likely(top)));
+    chosen.filter_map(index).take(4).collect()
+}

@@ -1,0 +1,102 @@
+//! Faults above the links: a missing address or route, and a gateway that does not answer.
+
+use super::chain::Device;
+use super::paths::{Need, Paths, Purpose};
+use crate::diagnose::fault::Fault;
+use crate::model::cause::Cause;
+use crate::model::links::{GATEWAY_BRIDGE, Hop, Link, Links, MANAGEMENT_PORT};
+use crate::model::observation::Source;
+use crate::model::report::Severity;
+use crate::render::text::shell_word;
+
+const REACTIVATE: &str = "see why the network profile did not apply (journalctl -b -u NetworkManager \
+    -u ovs-configuration -u nmstate), often for want of a DHCP lease, then activate it again from \
+    the node's console (nmcli connection up PROFILE); that interrupts traffic on the device";
+
+/// `api_answers` outweighs the main table, since policy routing is not read.
+pub fn unconfigured(paths: &Paths, api_answers: bool) -> Option<Fault> {
+    let links = paths.links;
+    let lost = [&paths.api, &paths.nameservers].into_iter().find(|need| need.is_unroutable());
+    let lost = lost.filter(|_| !api_answers);
+    let bare = |link: &&Link| link.node_addresses().next().is_none();
+    let is_gateway_bridge = |link: &&Link| {
+        link.name == GATEWAY_BRIDGE && (lost.is_some() || links.named(MANAGEMENT_PORT).is_some())
+    };
+    let mut uplinks =
+        paths.uplinks.iter().filter(|it| it.has_nic() || lost.is_some()).filter_map(|it| it.link);
+
+    let (subject, summary, confirm) = if let Some(link) =
+        uplinks.find(|it| bare(it) && is_gateway_bridge(it))
+    {
+        let summary = format!("The gateway bridge {} has no IP address of the node's.", link.name);
+        (link.name.as_str(), summary, format!("ip address show dev {}", shell_word(&link.name)))
+    } else {
+        let need = lost?;
+        let suspect = paths.suspects.first().and_then(|index| links.at(*index));
+        let because = suspect.filter(bare).map(|link| format!(": {} has no IP address", link.name));
+        let summary =
+            format!("The node has no route to {}{}.", need.describe(), because.unwrap_or_default());
+        let subject = suspect.map_or("routes", |link| link.name.as_str());
+        (subject, summary, format!("ip route get {}", need.addresses.first()?))
+    };
+
+    let mut fault = Fault::critical(Cause::UplinkUnconfigured, subject, summary);
+    for link in paths.uplinks.iter().filter_map(|device| device.link) {
+        let addresses = list(link.addresses.iter().map(ToString::to_string));
+        fault = fault.evidence(Source::Links, format!("addresses of {}", link.name), addresses);
+    }
+    let defaults = list(paths.default.hops.iter().map(|hop| describe(hop, links)));
+    fault = fault.evidence(Source::Links, "default route", defaults).confirm(confirm);
+    Some(match lost.and_then(|need| links.route_to(*need.addresses.first()?)) {
+        Some(route) => fault
+            .evidence(Source::Links, format!("route to {}", route.to), "discards packets")
+            .fix(format!(
+                "find out who added the route that discards packets, then delete it; only traffic \
+                 to that prefix changes\nip route del {}",
+                route.to
+            )),
+        None => fault.fix(REACTIVATE),
+    })
+}
+
+pub fn silent_gateways(paths: &Paths) -> Vec<Fault> {
+    let hops = paths.needs().flat_map(|need| &need.hops);
+    let on_live_link = |hop: &&Hop| paths.uplink(hop.link).is_some_and(Device::passes);
+    let silent = hops.filter(|hop| hop.silent).filter(on_live_link);
+    silent.filter_map(|hop| silent_gateway(hop, paths)).collect()
+}
+
+fn silent_gateway(hop: &Hop, paths: &Paths) -> Option<Fault> {
+    let (gateway, link) = (hop.gateway?, &paths.links.at(hop.link)?.name);
+    let protocol = if gateway.is_ipv4() { "ARP" } else { "neighbour discovery" };
+    // A sandbox needs the API and its name, and the default route only as the way to them.
+    let vital = |need: &&Need| need.purpose != Purpose::Default || paths.api.is_unknown();
+    let lost = paths.cut_off(|other| other == hop).into_iter().rfind(vital);
+    let (severity, effect) = match lost {
+        Some(need) => (Severity::Critical, format!("which cuts off {}", need.describe())),
+        None => (Severity::Warning, "but the way to the API does not depend on it".to_owned()),
+    };
+    let summary = format!("The gateway {gateway} on {link} does not answer {protocol}, {effect}.");
+    let fault = Fault::critical(Cause::GatewayUnreachable, gateway.to_string(), summary)
+        .evidence(
+            Source::Links,
+            format!("neighbour {gateway}"),
+            "INCOMPLETE or FAILED for 2 s or more",
+        )
+        .evidence(Source::Links, link, "is up, with a live NIC")
+        .confirm(format!("ip neighbour show {gateway} dev {}", shell_word(link)))
+        .fix(
+            "check that the router is up, that the route names the right one, and that the switch \
+             ports carry this VLAN; nothing on the node needs a restart",
+        );
+    Some(Fault { severity, ..fault })
+}
+
+fn describe(hop: &Hop, links: &Links) -> String {
+    let via = hop.gateway.map(|gateway| format!("via {gateway} ")).unwrap_or_default();
+    format!("{via}dev {}", links.at(hop.link).map_or("?", |link| &link.name))
+}
+
+fn list(items: impl Iterator<Item = String>) -> String {
+    items.reduce(|all, next| format!("{all}, {next}")).unwrap_or_else(|| "none".to_owned())
+}

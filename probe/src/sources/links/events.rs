@@ -1,0 +1,130 @@
+//! Says when the links are worth reading again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::pin::pin;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use netlink_packet_core::NetlinkPayload;
+use netlink_packet_route::RouteNetlinkMessage as Event;
+use netlink_packet_route::link::{InfoPortKind, LinkAttribute, LinkInfo, LinkMessage};
+use rtnetlink::MulticastGroup::{Ipv4Ifaddr, Ipv4Route, Ipv6Ifaddr, Ipv6Route, Link, Neigh};
+use tokio::time::{Instant, sleep_until};
+
+use super::devices::{Glance, usable_address};
+use super::routes::{self, Gateway};
+
+/// When to read after an event: once its burst is over; once OVS has followed the kernel; and
+/// once LACP has settled and a gateway's silence has lasted, of which no event tells.
+const READS_AFTER: [Duration; 3] =
+    [Duration::from_millis(50), Duration::from_millis(500), Duration::from_secs(3)];
+/// The least time between two reads, however many events come.
+const MIN_INTERVAL: Duration = Duration::from_millis(400);
+
+/// What the last read kept, since an event names its link only by index.
+pub struct Followed {
+    pub links: BTreeSet<u32>,
+    pub exits: BTreeSet<u32>,
+    /// With whether each was unresolved.
+    pub gateways: BTreeMap<Gateway, bool>,
+}
+
+static FOLLOWED: Mutex<Followed> = Mutex::new(Followed {
+    links: BTreeSet::new(),
+    exits: BTreeSet::new(),
+    gateways: BTreeMap::new(),
+});
+
+pub fn follow(followed: Followed) {
+    *FOLLOWED.lock().unwrap_or_else(PoisonError::into_inner) = followed;
+}
+
+/// Returns only when the socket fails.
+pub async fn listen(changed: &mut (impl Fn() + Send)) -> io::Error {
+    let groups = [Link, Ipv4Ifaddr, Ipv6Ifaddr, Ipv4Route, Ipv6Route, Neigh];
+    let (connection, _handle, mut events) = match rtnetlink::new_multicast_connection(&groups) {
+        Ok(parts) => parts,
+        Err(error) => return error,
+    };
+    let mut connection = pin!(connection);
+    // Latest first, so that the next is popped.
+    let mut due: Vec<Instant> = Vec::new();
+    let mut earliest = Instant::now();
+    loop {
+        let next = due.last().map(|at| earliest.max(*at));
+        tokio::select! {
+            () = &mut connection => break,
+            () = sleep_until(next.unwrap_or(earliest)), if next.is_some() => {
+                let now = Instant::now();
+                due.retain(|at| *at > now);
+                earliest = now + MIN_INTERVAL;
+                changed();
+            }
+            event = events.next() => {
+                let Some((message, _)) = event else { break };
+                if matters(&message.payload) {
+                    let now = Instant::now();
+                    let sooner = next.filter(|at| *at < now + READS_AFTER[0]);
+                    due = READS_AFTER.iter().rev().map(|delay| now + *delay).chain(sooner).collect();
+                }
+            }
+        }
+    }
+    io::Error::other("the socket closed")
+}
+
+fn matters(payload: &NetlinkPayload<Event>) -> bool {
+    let event = match payload {
+        NetlinkPayload::InnerMessage(event) => event,
+        NetlinkPayload::Overrun(_) => {
+            tracing::debug!("netlink events were lost in an overrun; reading the links again");
+            return true;
+        }
+        _ => return false,
+    };
+    let followed = FOLLOWED.lock().unwrap_or_else(PoisonError::into_inner);
+    match event {
+        Event::NewLink(link) | Event::DelLink(link) => {
+            followed.links.contains(&link.header.index) || is_the_nodes(link)
+        }
+        Event::NewAddress(message) | Event::DelAddress(message) => usable_address(message)
+            .is_some_and(|net| {
+                followed.links.contains(&message.header.index)
+                    || net.prefix_len() < net.max_prefix_len()
+            }),
+        Event::NewRoute(route) | Event::DelRoute(route) => {
+            routes::route(route, &followed.exits).is_some()
+        }
+        Event::NewNeighbour(entry) => routes::neighbour(entry)
+            .and_then(|neighbour| followed.gateways.get(&neighbour))
+            .is_some_and(|unresolved| *unresolved != routes::is_unresolved(entry)),
+        _ => false,
+    }
+}
+
+fn is_the_nodes(link: &LinkMessage) -> bool {
+    // A bridge reports on its ports in a family of its own, without their kind.
+    if link.header.interface_family != netlink_packet_route::AddressFamily::Unspec {
+        return false;
+    }
+    let (mut glance, mut kind) = (Glance::default(), String::new());
+    for attribute in &link.attributes {
+        match attribute {
+            LinkAttribute::IfName(name) => glance.name = name,
+            LinkAttribute::Controller(_) => glance.has_master = true,
+            LinkAttribute::LinkInfo(infos) => {
+                for info in infos {
+                    match info {
+                        LinkInfo::Kind(name) => kind = name.to_string(),
+                        LinkInfo::PortKind(InfoPortKind::Bond) => glance.in_bond = true,
+                        _ => {}
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    Glance { kind: &kind, ..glance }.is_the_nodes()
+}
