@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use crate::message::Manner;
 use crate::model::cause::{Cause, Scope};
 use crate::model::observation::Source;
 use crate::model::report::{Evidence, Severity};
@@ -20,6 +21,10 @@ pub struct Fault {
     pub began: Option<Timestamp>,
     /// The fix restarts the kubelet or a CNI pod, so it is withheld while the API's name is lost.
     pub fix_restarts: bool,
+    /// How a lookup or connection fails, which decides what it can follow from and lead to.
+    pub manner: Manner,
+    /// Daemons that it does not reach.
+    pub spares: Vec<String>,
 }
 
 impl Fault {
@@ -36,6 +41,8 @@ impl Fault {
             fix: entry.fix.to_owned(),
             began: None,
             fix_restarts: false,
+            manner: Manner::Other,
+            spares: Vec::new(),
         }
     }
 
@@ -45,13 +52,12 @@ impl Fault {
     }
 
     pub fn evidence(mut self, source: Source, label: impl ToString, value: impl ToString) -> Self {
-        self.evidence.push(Evidence {
-            source: source.name().to_owned(),
-            label: label.to_string().into(),
-            value: value.to_string().into(),
-            time: None,
-        });
+        self.evidence.push(evidence(source, label, value));
         self
+    }
+
+    pub fn manner(self, manner: Manner) -> Self {
+        Self { manner, ..self }
     }
 
     pub fn confirm(self, command: impl Into<String>) -> Self {
@@ -64,5 +70,14 @@ impl Fault {
 
     pub fn fix_by_restart(self, advice: impl Into<String>) -> Self {
         Self { fix_restarts: true, ..self.fix(advice) }
+    }
+}
+
+pub fn evidence(source: Source, label: impl ToString, value: impl ToString) -> Evidence {
+    Evidence {
+        source: source.name().to_owned(),
+        label: label.to_string().into(),
+        value: value.to_string().into(),
+        time: None,
     }
 }

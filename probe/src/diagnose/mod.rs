@@ -1,13 +1,27 @@
 //! From a Timeline to a Report. No I/O and no clock: the same input gives the same report.
 
+mod attempts;
+mod blame;
+pub mod call;
+mod expected;
+mod failures;
 pub mod fault;
+mod history;
+mod logged;
+mod mechanism;
 pub mod node;
+mod period;
 pub mod rules;
+mod summary;
 
 use jiff::SignedDuration;
 
+use self::expected::Windows;
+use self::history::History;
+use self::period::{Ground, Period};
+use crate::model::cause::Cause;
 use crate::model::outcome::Attempt;
-use crate::model::report::Report;
+use crate::model::report::{Finding, Report, SCHEMA, Severity};
 use crate::model::stamp::Stamp;
 use crate::model::timeline::Timeline;
 
@@ -21,21 +35,79 @@ pub struct Settings {
 
 pub struct Diagnosis {
     pub report: Report,
+    /// The tries behind the report's failures, but for those that may yet succeed.
     pub attempts: Vec<Attempt>,
 }
 
-pub fn diagnose(timeline: &Timeline, now: Stamp, _settings: Settings) -> Diagnosis {
+pub fn diagnose(timeline: &Timeline, now: Stamp, settings: Settings) -> Diagnosis {
+    let history = History::new(timeline, now);
+    let windows = Windows::new(&history, settings.grace);
+    let recent = |time: Option<Stamp>| time.is_none_or(|time| now.since(time) <= settings.since);
+
+    let mut periods = history.periods();
+    logged::add_daemon_errors(&mut periods, timeline, &history);
+    logged::add_failed_units(&mut periods, &history);
+    windows.mark(&mut periods);
+    let mut tries = attempts::tries(timeline, now);
+    tries.retain(|one| recent(one.last));
+    let mut judged = failures::judge(tries, &periods, &history, &windows);
+    failures::raise_unexplained(&mut judged, &mut periods, &history);
+    withhold_restarts(&mut periods);
+
+    let failures: Vec<_> = (judged.iter())
+        .map(|judged| (&judged.one, judged.failure(timeline.node.as_deref(), &periods)))
+        .collect();
+    let mut findings: Vec<Finding> = (periods.iter().enumerate())
+        .filter(|(_, period)| {
+            let passing_blip = period.ground == Ground::DaemonLog && period.fault.severity == Severity::Info;
+            (recent(period.until) && !passing_blip)
+                || failures.iter().any(|(_, failure)| failure.finding == Some(period.id()))
+        })
+        .map(|(position, period)| {
+            period.finding(blame::origin(position, &periods).map(|origin| periods[origin].id()))
+        })
+        .collect();
+    findings.sort_by_key(|f| (f.until.map(std::cmp::Reverse), f.severity, f.caused_by.is_some(), f.since));
+
+    let node = history.present();
+    let uplinks = rules::uplink::trees(&node);
     let report = Report {
-        schema: crate::model::report::SCHEMA,
+        schema: SCHEMA,
         node: timeline.node.clone().unwrap_or_default(),
         time: now.wall,
-        verdict: crate::model::report::Verdict::Unknown,
-        findings: Vec::new(),
-        failures: Vec::new(),
-        sources: Vec::new(),
-        uplinks: Vec::new(),
-        dns: Vec::new(),
-        traits: Default::default(),
+        verdict: summary::verdict(&findings, &node),
+        findings,
+        failures: failures::grouped(&failures),
+        sources: summary::sources(&node),
+        dns: summary::dns_views(&node),
+        traits: summary::traits(&node, &uplinks),
+        uplinks,
     };
-    Diagnosis { report, attempts: Vec::new() }
+    let attempts = (failures.into_iter())
+        .filter(|(one, _)| !one.pending)
+        .map(|(one, failure)| Attempt { id: one.id.clone(), failure })
+        .collect();
+    Diagnosis { report, attempts }
+}
+
+/// While the host cannot resolve the API, an old connection may be all that keeps the node alive.
+fn withhold_restarts(periods: &mut [Period]) {
+    let is_name_lost = |period: &Period| {
+        period.until.is_none()
+            && period.ground == Ground::NodeState
+            && matches!(period.fault.cause, Cause::ApiDnsFailure | Cause::ResolvConfMissing)
+    };
+    if !periods.iter().any(is_name_lost) {
+        return;
+    }
+    for period in periods.iter_mut().filter(|period| !is_name_lost(period)) {
+        // A catalogue's fix is not written with this node in view.
+        let generic = period.fault.fix == period.fault.cause.entry().fix;
+        let restarts = ["restart", "recreate", "delete"].iter().any(|verb| period.fault.fix.to_lowercase().contains(verb));
+        if period.fault.fix_restarts || (generic && restarts) {
+            period.fault.fix = "mend the host's DNS first, then check again: a kubelet or CNI pod \
+                that is started now cannot find the API"
+                .to_owned();
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use crate::model::observation::{Observation, Source, State};
+use crate::model::observation::{Observation, Source, State, Unseen};
 use crate::model::stamp::Stamp;
 use crate::model::{api, cni, credentials, dns, ipam, limits, links, logs, ovs};
 
@@ -45,11 +45,25 @@ impl<'a> Node<'a> {
 
     /// Where the API is, as far as it is known.
     pub fn api_addresses(&self) -> Vec<IpAddr> {
-        Vec::new()
+        let endpoint = self.api().and_then(|api| api.endpoints.first());
+        endpoint.map(|endpoint| endpoint.addresses.clone()).unwrap_or_default()
     }
 
     /// The host's nameservers, where the API has a name to look up.
     pub fn nameservers(&self) -> Vec<IpAddr> {
-        Vec::new()
+        let asks_dns = |view: &&dns::ResolverView| !matches!(view.lookup, dns::Lookup::InHostsFile(_));
+        self.host_view().filter(asks_dns).map(|view| view.conf.servers.clone()).unwrap_or_default()
+    }
+
+    pub fn host_view(&self) -> Option<&'a dns::ResolverView> {
+        self.dns()?.views.first()
+    }
+
+    /// False only where the sources looked, and found neither a kubelet nor a CNI set-up.
+    pub fn may_be_kubernetes(&self) -> bool {
+        let absent = |source| {
+            self.history(source).next().is_some_and(|seen| matches!(seen.reading, Err(Unseen::Absent(_))))
+        };
+        !(absent(Source::Api) && absent(Source::CniConfig))
     }
 }

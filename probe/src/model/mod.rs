@@ -9,6 +9,7 @@ pub mod cni;
 pub mod credentials;
 pub mod dns;
 pub mod ipam;
+pub mod ledger;
 pub mod lifecycle;
 pub mod limits;
 pub mod links;

@@ -24,5 +24,8 @@ const RULES: [fn(&Node) -> Vec<Fault>; 8] = [
 ];
 
 pub fn faults(node: &Node) -> Vec<Fault> {
+    if !node.may_be_kubernetes() {
+        return Vec::new();
+    }
     RULES.iter().flat_map(|rule| rule(node)).collect()
 }

@@ -1,0 +1,44 @@
+//! What a traced call says about itself, before the node's state is considered.
+
+use crate::message::{self, Manner, Parsed};
+use crate::model::call::{CallResult, CniCall, Exchange};
+use crate::model::cause::Cause;
+
+/// The call's error, corrected by what its sockets show: a shim drops the errno of its connects.
+pub fn verdict(call: &CniCall) -> Parsed {
+    let mut parsed = message::parse(call.message.as_deref().unwrap_or_default());
+    let vague = matches!(parsed.cause, Cause::Unknown | Cause::CniTimeout | Cause::CniDaemonDown);
+    let cause = match dead_socket(call) {
+        // A full backlog means that the daemon lives, and does not accept.
+        Some(socket) if vague && socket.errno.as_deref() == Some("EAGAIN") => Cause::CniTimeout,
+        Some(_) if vague => Cause::CniDaemonDown,
+        _ if parsed.cause != Cause::Unknown => parsed.cause,
+        // The runtime kills a plugin that outlasts its deadline.
+        _ if call.signal == Some(libc::SIGKILL) && awaits_reply(call) => Cause::CniTimeout,
+        _ if call.signal.is_some() => Cause::CniPluginCrashed,
+        _ if call.result == CallResult::Failed && call.message.is_none() => Cause::CniPluginCrashed,
+        _ => Cause::Unknown,
+    };
+    if cause != parsed.cause {
+        parsed = Parsed { cause, scope: cause.scope(), manner: Manner::Other, ..parsed };
+    }
+    parsed.via_multus |= call.plugin.starts_with("multus");
+    parsed.pod = call.pod.clone();
+    parsed.sandbox_id = call.container_id.clone();
+    parsed
+}
+
+/// A daemon's socket to which no connect of this call succeeded.
+pub fn dead_socket(call: &CniCall) -> Option<&Exchange> {
+    let ever_connected =
+        |path: &str| call.sockets.iter().any(|other| other.path == path && other.errno.is_none());
+    // A C library tries nscd's and the log's sockets on its own, and does without them.
+    let incidental = |path: &str| path.contains("/nscd/") || path.ends_with("/log");
+    call.sockets.iter().rfind(|socket| {
+        socket.path.starts_with('/') && !incidental(&socket.path) && !ever_connected(&socket.path)
+    })
+}
+
+fn awaits_reply(call: &CniCall) -> bool {
+    call.sockets.iter().any(|socket| socket.request.is_some() && socket.status.is_none())
+}

@@ -1,0 +1,88 @@
+//! The parts of a report that describe the node rather than its faults.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use super::node::Node;
+use crate::model::dns::{Lookup, ResolverView, listed};
+use crate::model::observation::{Source, State, Unseen};
+use crate::model::report::{DnsAnswer, DnsView, Finding, Severity, SourceState, SourceStatus, Verdict};
+use crate::model::uplink::UplinkNode;
+
+pub fn verdict(findings: &[Finding], node: &Node) -> Verdict {
+    let holds = |severity| findings.iter().any(|finding| finding.until.is_none() && finding.severity == severity);
+    let reading = |source| node.history(source).next().map(|seen| &seen.reading);
+    let failed = |source| matches!(reading(source), None | Some(Err(Unseen::Failed(_))));
+    if holds(Severity::Critical) {
+        Verdict::Failing
+    } else if holds(Severity::Warning) {
+        Verdict::Degraded
+    } else if node.api().is_none() || failed(Source::Links) || failed(Source::CniConfig) {
+        Verdict::Unknown
+    } else {
+        Verdict::Healthy
+    }
+}
+
+pub fn sources(node: &Node) -> Vec<SourceStatus> {
+    let heard: BTreeSet<Source> = node.observations.iter().map(|seen| seen.source).collect();
+    let status = |source: Source| {
+        let (state, reason) = match &node.history(source).next()?.reading {
+            Ok(State::Working(how)) => (SourceState::Ok, how.clone()),
+            // A view that is missing could be the broken one.
+            Ok(State::Dns(dns)) if !dns.unseen.is_empty() => {
+                let reasons: Vec<&str> = dns.unseen.iter().map(|reason| &**reason).collect();
+                (SourceState::Failed, Some(reasons.join("; ").into()))
+            }
+            Ok(_) => (SourceState::Ok, None),
+            Err(Unseen::Absent(reason)) => (SourceState::Absent, Some(reason.clone())),
+            Err(Unseen::Failed(reason)) => (SourceState::Failed, Some(reason.clone())),
+        };
+        Some(SourceStatus { name: source.name().to_owned(), state, reason })
+    };
+    heard.into_iter().filter_map(status).collect()
+}
+
+pub fn dns_views(node: &Node) -> Vec<DnsView> {
+    let Some((dns, name)) = node.dns().and_then(|dns| Some((dns, dns.name.as_ref()?))) else {
+        return Vec::new();
+    };
+    let view = |view: &ResolverView| DnsView {
+        view: view.view.clone(),
+        name: name.clone(),
+        resolves: view.lookup.resolves() && !view.leads_nowhere,
+        answers: match &view.lookup {
+            Lookup::InHostsFile(addresses) => {
+                vec![DnsAnswer { server: "/etc/hosts".to_owned(), answer: listed(addresses).into() }]
+            }
+            _ => (view.answers.0.iter())
+                .map(|answer| DnsAnswer { server: answer.server.to_string(), answer: answer.to_string().into() })
+                .collect(),
+        },
+    };
+    dns.views.iter().map(view).collect()
+}
+
+pub fn traits(node: &Node, uplinks: &[UplinkNode]) -> BTreeMap<String, String> {
+    let host = node.host_view();
+    let nameservers = host.map(|view| {
+        let on_node = |server: &IpAddr| view.answers.0.iter().any(|a| a.server == *server && a.on_node);
+        let name = |server| if on_node(server) { "node-local".to_owned() } else { server.to_string() };
+        view.conf.servers.iter().map(name).collect::<Vec<_>>().join(", ")
+    });
+    let api_address = host.map(|view| listed(view.lookup.addresses()));
+    let mtu = uplinks.first().and_then(|top| top.mtu).map(|mtu| mtu.to_string());
+    [
+        ("nameservers", nameservers),
+        ("api_address", api_address),
+        ("mtu", mtu),
+        ("bond_mode", bond_mode(uplinks)),
+    ]
+    .into_iter()
+    .filter_map(|(name, value)| Some((name.to_owned(), value.filter(|value| !value.is_empty())?)))
+    .collect()
+}
+
+fn bond_mode(devices: &[UplinkNode]) -> Option<String> {
+    devices.iter().find_map(|device| device.bond_mode.clone().or_else(|| bond_mode(&device.children)))
+}
