@@ -3,3 +3,10 @@
 mod node;
 mod tracer;
 mod uplink;
+
+#[test]
+fn the_guest_runs_the_kernel_that_was_asked_for() {
+    let series = std::env::var("PODSONDE_LAB_KERNEL").expect("run this with `cargo xtask test vm`");
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    assert!(release.starts_with(&format!("{series}.")), "asked for {series}, and got {release}");
+}

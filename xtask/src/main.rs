@@ -5,6 +5,7 @@ mod ebpf;
 mod process;
 mod setup;
 mod tiers;
+mod vm;
 
 use std::process::{Command, ExitCode};
 
@@ -17,6 +18,8 @@ usage: cargo xtask COMMAND
 
   demo                    show an outage, and its diagnosis, on a node in private namespaces
   test [TIER] [FILTER]    run the tests; tiers are unit, namespace, vm and cluster (default: all)
+  test vm --kernel K      the same, on one kernel: 5.10, 6.1 or 6.12
+  vm [--kernel K] CMD...  run a command as root in QEMU, on a throw-away copy of this machine's files
   lint                    check formatting and run clippy, with warnings denied
   build-ebpf [--check]    rebuild the committed eBPF object, or check that it matches its source
   bench [NAME] [ARG...]   measure the release binary (default: every benchmark)
@@ -38,6 +41,7 @@ fn run(args: &[&str]) -> Result<()> {
     match args {
         ["demo", rest @ ..] => demo(rest),
         ["test", rest @ ..] => tiers::test(rest),
+        ["vm", rest @ ..] => vm::command(rest),
         ["lint"] => lint(),
         ["build-ebpf"] => ebpf::build(false),
         ["build-ebpf", "--check"] => ebpf::build(true),

@@ -1,5 +1,6 @@
 //! Runs other programs, as the user or as root.
 
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::process::{Command, Stdio};
@@ -34,45 +35,31 @@ impl Run for Command {
 
 fn describe(command: &Command) -> String {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
-    words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
+    let is_preamble = |word: &Cow<str>| matches!(word.rsplit('/').next(), Some("sudo" | "env")) || word.contains('=');
+    words.map(|word| word.to_string_lossy()).skip_while(is_preamble).collect::<Vec<_>>().join(" ")
 }
 
 pub fn is_root() -> bool {
     std::fs::metadata("/proc/self").is_ok_and(|own| own.uid() == 0)
 }
 
-/// The settings that the lab reads, which neither sudo nor a VM would pass on.
-pub fn lab_environment() -> Vec<(OsString, OsString)> {
-    let wanted =
-        |name: &str| matches!(name, "CI" | "RUST_BACKTRACE") || name.starts_with("PODSONDE_LAB_");
-    let mut variables: Vec<_> =
-        std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(wanted)).collect();
-    variables.push(("PATH".into(), setup::path()));
-    variables.push(("PODSONDE_LAB_CACHE".into(), setup::cache().into()));
-    variables
+/// `NAME=VALUE` for the command's own variables and the lab's, which neither sudo nor a VM would pass on.
+pub fn assignments(command: &Command) -> Vec<OsString> {
+    let for_lab = |name: &str| matches!(name, "CI" | "RUST_BACKTRACE") || name.starts_with("PODSONDE_LAB_");
+    let inherited = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(for_lab));
+    let cached = [("PATH".into(), setup::path()), ("PODSONDE_LAB_CACHE".into(), setup::cache().into())];
+    let own = command.get_envs().filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())));
+    inherited.chain(cached).chain(own).map(|(name, value)| [name, value].join("=".as_ref())).collect()
 }
 
 /// The same command as root, with the cached programs on its `PATH`.
 pub fn as_root(command: &Command) -> Result<Command> {
-    let own =
-        command.get_envs().filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())));
-    let variables = lab_environment().into_iter().chain(own);
-    let mut root;
-    if is_root() {
-        root = Command::new(command.get_program());
-        root.envs(variables);
-    } else {
-        root = Command::new(
-            setup::find("sudo").context("this needs root; install sudo or run it as root")?,
-        );
+    let mut root = Command::new("env");
+    if !is_root() {
+        root = Command::new(setup::find("sudo").context("this needs root; install sudo or run it as root")?);
         root.arg("env");
-        for (mut assignment, value) in variables {
-            assignment.push("=");
-            assignment.push(value);
-            root.arg(assignment);
-        }
-        root.arg(command.get_program());
     }
+    root.args(assignments(command)).arg(command.get_program());
     root.args(command.get_args());
     if let Some(directory) = command.get_current_dir() {
         root.current_dir(directory);

@@ -18,8 +18,8 @@ pub struct Need(pub &'static str, pub Source);
 pub enum Source {
     /// A Debian package that holds no service.
     Apt(&'static str),
-    /// A Debian package that would start a service. It is unpacked into the cache, never installed.
-    Unpacked(&'static str),
+    /// Debian packages that would start a service or displace others. They are only unpacked, into the cache.
+    Unpacked(&'static [&'static str]),
     /// A conda-forge package, installed into the cache.
     Conda(&'static str),
 }
@@ -31,11 +31,13 @@ pub const BUILD: &[Need] = &[Need("cc", Apt("build-essential"))];
 /// What a lab node is made of.
 pub const LAB: &[Need] = &[
     Need("/usr/lib/cni/bridge", Apt("containernetworking-plugins")),
-    Need("dnsmasq", Apt("dnsmasq-base")),
-    Need("ip", Apt("iproute2")),
+    Need("curl", Apt("curl")),
+Need("dnsmasq", Apt("dnsmasq-base")),
+    Need("ethtool", Apt("ethtool")),
+Need("ip", Apt("iproute2")),
     Need("mount", Apt("mount")),
     Need("nft", Apt("nftables")),
-    Need("ovs-vsctl", Unpacked("openvswitch-switch")),
+    Need("ovs-vsctl", Unpacked(&["openvswitch-switch"])),
     Need("ovsdb-server", Apt("openvswitch-common")),
     Need("sysctl", Apt("procps")),
     Need("unshare", Apt("util-linux")),
@@ -44,8 +46,9 @@ pub const LAB: &[Need] = &[
 /// What single scenarios of the namespace tier add.
 pub const SCENARIOS: &[Need] = &[
     Need("chromium", Apt("chromium")),
-    Need("curl", Apt("curl")),
-    Need("prometheus", Unpacked("prometheus")),
+    
+    Need("prometheus", Unpacked(&["prometheus"])),
+Need("systemd-analyze", Apt("systemd")),
     Need("xz", Apt("xz-utils")),
 ];
 
@@ -57,17 +60,36 @@ pub const KUBERNETES: &[Need] = &[
     Need("kustomize", Conda("kustomize")),
 ];
 
+pub const VM: &[Need] = &[
+    Need("/usr/share/keyrings/debian-archive-keyring.gpg", Apt("debian-archive-keyring")),
+    Need("depmod", Apt("kmod")),
+    Need("qemu-system-x86_64", Unpacked(&["qemu-system-x86", "qemu-system-common", "qemu-system-data", "seabios", "ipxe-qemu"])),
+    Need("xz", Apt("xz-utils")),
+];
+
 /// What the benchmarks compare podsonde with.
 pub const BENCH: &[Need] = &[
     Need("dig", Apt("bind9-dnsutils")),
-    Need("prometheus-node-exporter", Unpacked("prometheus-node-exporter")),
+    Need("prometheus-node-exporter", Unpacked(&["prometheus-node-exporter"])),
 ];
 
 /// Where downloads are kept between runs and checkouts.
 pub fn cache() -> PathBuf {
-    let base =
-        std::env::var_os("XDG_CACHE_HOME").filter(|base| !base.is_empty()).map(PathBuf::from);
+    if let Some(cache) = std::env::var_os("PODSONDE_LAB_CACHE") {
+        return cache.into();
+    }
+    let base = std::env::var_os("XDG_CACHE_HOME").filter(|base| !base.is_empty()).map(PathBuf::from);
     base.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache")).join("podsonde")
+}
+
+/// An empty directory in the cache, whatever an interrupted run left there.
+pub fn fresh_directory(name: &str) -> Result<PathBuf> {
+    let directory = cache().join(name);
+    if directory.exists() {
+        fs::remove_dir_all(&directory)?;
+    }
+    fs::create_dir_all(&directory)?;
+    Ok(directory)
 }
 
 /// The user's `PATH`, with root's directories and the cached programs.
@@ -105,7 +127,7 @@ pub fn install(groups: &[&[Need]]) -> Result<()> {
     for Need(_, source) in missing() {
         match source {
             Apt(package) => apt.push(package),
-            Unpacked(package) => unpacked.push(package),
+            Unpacked(packages) => unpacked.extend(packages),
             Conda(package) => conda.push(package),
         }
     }
@@ -140,12 +162,13 @@ fn install_debian(apt: &[&str], unpacked: &[&str]) -> Result<()> {
     for package in unpacked {
         let record =
             Command::new("apt-cache").args(["show", "--no-all-versions", package]).read()?;
-        relations.extend(
-            record.lines().find_map(|line| line.strip_prefix("Depends: ")).map(str::to_owned),
-        );
+        let depends = record.lines().find_map(|line| line.strip_prefix("Depends: "));
+let is_unpacked = |relation: &str| unpacked.iter().any(|&name| relation.split(' ').next() == Some(name));
+let depends = depends.into_iter().flat_map(|depends| depends.split(", "));
+relations.extend(depends.filter(|relation| !is_unpacked(relation)).map(str::to_owned));
     }
     apt_as_root(
-        Command::new("apt-get").args(["satisfy", "--no-install-recommends"]).args(relations),
+        Command::new("apt-get").args(["satisfy", "--no-install-recommends", "--no-remove"]).args(relations),
     )?;
     unpacked.iter().try_for_each(|package| unpack(&[], package, &cache().join("debian")))
 }
@@ -172,8 +195,7 @@ fn apt_as_root(apt: &mut Command) -> Result<()> {
 
 /// Unpacks one Debian package under `destination`, without running its scripts.
 pub fn unpack(apt_options: &[String], package: &str, destination: &Path) -> Result<()> {
-    let downloads = cache().join(format!("download-{package}"));
-    fs::create_dir_all(&downloads)?;
+    let downloads = fresh_directory(&format!("download-{package}"))?;
     fs::create_dir_all(destination)?;
     let mut download = Command::new("apt-get");
     download.args(apt_options).args(["-qq", "-oAPT::Sandbox::User=root", "download", package]);
