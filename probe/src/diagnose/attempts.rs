@@ -66,7 +66,8 @@ pub fn tries(timeline: &Timeline, now: Stamp) -> Vec<Try> {
     let mut tries = merged(seen);
     for one in &mut tries {
         let success = successes.get(&pod_name(&one.error.pod));
-        one.recovered = success.zip(one.last).is_some_and(|(&success, last)| not_after(last, success));
+        one.recovered =
+            success.zip(one.last).is_some_and(|(&success, last)| not_after(last, success));
     }
     tries.sort_by_key(|one| one.last.map(|last| last.since(now)));
     tries
@@ -138,9 +139,10 @@ impl Try {
         if error.cause == Cause::PodNotFound && api_said_so(&error.innermost) {
             error.scope = Scope::Workload;
         }
-        let from_ovn = matches!(error.cause, Cause::OvnAnnotationTimeout | Cause::OvnPortBindingTimeout)
-            || text.contains("/ovn-cni-server.sock")
-            || text.contains(" network default NAD ");
+        let from_ovn =
+            matches!(error.cause, Cause::OvnAnnotationTimeout | Cause::OvnPortBindingTimeout)
+                || text.contains("/ovn-cni-server.sock")
+                || text.contains(" network default NAD ");
         let multus = error.via_multus.then_some("multus-daemon");
         Self {
             id,

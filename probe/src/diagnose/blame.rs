@@ -24,13 +24,16 @@ pub fn blame(one: &Try, periods: &[Period], history: &History) -> Blame {
         Coverage::Unknown => Basis::MessageOnly,
     };
     // A stale cache can give the wrong UID; every other mistake of a workload is its own.
-    let own_mistake = one.error.scope == Scope::Workload && one.error.cause != Cause::PodUidMismatch;
+    let own_mistake =
+        one.error.scope == Scope::Workload && one.error.cause != Cause::PodUidMismatch;
     let held: Vec<usize> = (0..periods.len())
         .filter(|&position| !own_mistake && held(one, &periods[position], coverage))
         .collect();
     let effect = Effect { cause: one.error.cause, manner: one.error.manner, daemon: one.daemon };
     let (chain, root) = deepest(effect, vec![effect.cause], &held, periods);
-    if let Some(root) = root.map(|root| &periods[root]).filter(|root| root.ground == Ground::DaemonLog) {
+    if let Some(root) =
+        root.map(|root| &periods[root]).filter(|root| root.ground == Ground::DaemonLog)
+    {
         let dated = one.last.is_some() && !root.undated;
         basis = if dated { Basis::AtTheTime } else { Basis::MessageOnly };
     }
@@ -107,8 +110,11 @@ fn deepest(
             daemon: Effect::of(fault).daemon.or(effect.daemon),
         };
         // No cause appears twice in a chain, which also bounds the search.
-        let rest: Vec<usize> =
-            candidates.iter().copied().filter(|&other| !longer.contains(&periods[other].fault.cause)).collect();
+        let rest: Vec<usize> = candidates
+            .iter()
+            .copied()
+            .filter(|&other| !longer.contains(&periods[other].fault.cause))
+            .collect();
         let (chain, root) = deepest(next, longer, &rest, periods);
         let found = (chain, root.or(Some(position)));
         if rank(&found) > rank(&best) {

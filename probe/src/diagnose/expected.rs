@@ -38,7 +38,9 @@ impl<'a> Windows<'a> {
 
     pub fn mark(&self, periods: &mut [Period]) {
         let withdrawals: Vec<Period> = (periods.iter())
-            .filter(|period| matches!(period.fault.cause, CniConfigMissing | DefaultNetworkNotReady))
+            .filter(|period| {
+                matches!(period.fault.cause, CniConfigMissing | DefaultNetworkNotReady)
+            })
             .cloned()
             .collect();
         for period in periods {
@@ -66,7 +68,8 @@ impl<'a> Windows<'a> {
     /// For a failure that no finding explains.
     pub fn excuse(&self, one: &Try) -> Option<String> {
         let (since, until) = one.first.zip(one.last)?;
-        let trouble = Trouble { cause: one.error.cause, daemon: one.daemon, since, until, orderly: false };
+        let trouble =
+            Trouble { cause: one.error.cause, daemon: one.daemon, since, until, orderly: false };
         self.crash_loop(&trouble).is_none().then(|| self.event(&trouble))?
     }
 
@@ -84,7 +87,9 @@ impl<'a> Windows<'a> {
             DisruptionKind::Boot => "the node booted".to_owned(),
             DisruptionKind::DaemonStart => format!("{daemon} restarted"),
             DisruptionKind::DaemonStop => format!("{daemon} stopped for a restart"),
-            DisruptionKind::MachineConfigUpdate | DisruptionKind::Other => "a machine-config update ran".to_owned(),
+            DisruptionKind::MachineConfigUpdate | DisruptionKind::Other => {
+                "a machine-config update ran".to_owned()
+            }
         };
         Some(format!("{what} at {}", clock_time(event.at.wall, self.history.now.wall)))
     }
@@ -95,10 +100,14 @@ impl<'a> Windows<'a> {
         }
         let starts: Vec<&str> = (self.history.disruptions.iter())
             .filter(|event| event.kind == DisruptionKind::DaemonStart)
-            .filter(|event| not_after(event.at, trouble.until) && trouble.until.since(event.at) <= CRASH_LOOP_WINDOW)
+            .filter(|event| {
+                not_after(event.at, trouble.until)
+                    && trouble.until.since(event.at) <= CRASH_LOOP_WINDOW
+            })
             .filter_map(|event| event.daemon.as_deref())
             .collect();
-        let counted = starts.iter().map(|&daemon| (daemon, starts.iter().filter(|&&d| d == daemon).count()));
+        let counted =
+            starts.iter().map(|&daemon| (daemon, starts.iter().filter(|&&d| d == daemon).count()));
         counted.max_by_key(|&(_, count)| count).filter(|&(_, count)| count >= CRASH_LOOP_STARTS)
     }
 }
@@ -128,8 +137,13 @@ fn can_produce(event: &Disruption, trouble: &Trouble) -> bool {
                 || (booted
                     && matches!(
                         cause,
-                        ApiDnsFailure | CniBinaryMissing | UplinkUnconfigured | UplinkFlapping
-                            | LacpNotNegotiated | OvsStalePorts | OvsPortError
+                        ApiDnsFailure
+                            | CniBinaryMissing
+                            | UplinkUnconfigured
+                            | UplinkFlapping
+                            | LacpNotNegotiated
+                            | OvsStalePorts
+                            | OvsPortError
                     ))
         }
         // A start ends an absence; it is no excuse for a death that follows it.
@@ -138,7 +152,9 @@ fn can_produce(event: &Disruption, trouble: &Trouble) -> bool {
         }
         DisruptionKind::DaemonStop if cause == CniDaemonDown => trouble.orderly,
         DisruptionKind::DaemonStart | DisruptionKind::DaemonStop => match cause {
-            OvnAnnotationTimeout | OvnPortBindingTimeout => event.daemon.as_deref() == Some("ovnkube"),
+            OvnAnnotationTimeout | OvnPortBindingTimeout => {
+                event.daemon.as_deref() == Some("ovnkube")
+            }
             CniTimeout => its_own && event.kind == DisruptionKind::DaemonStart,
             _ => follows_restart(cause),
         },

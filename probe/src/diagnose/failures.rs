@@ -24,7 +24,12 @@ pub struct Judged {
     expected_reason: Option<String>,
 }
 
-pub fn judge(tries: Vec<Try>, periods: &[Period], history: &History, windows: &Windows) -> Vec<Judged> {
+pub fn judge(
+    tries: Vec<Try>,
+    periods: &[Period],
+    history: &History,
+    windows: &Windows,
+) -> Vec<Judged> {
     let mut last_blame: HashMap<_, Blame> = HashMap::new();
     let judge = |one: Try| {
         let mut blame = blame(&one, periods, history);
@@ -37,7 +42,9 @@ pub fn judge(tries: Vec<Try>, periods: &[Period], history: &History, windows: &W
             blame = Blame { chain: blame.chain, ..before.clone() };
         }
         let expected_reason = match blame.root {
-            _ if one.in_rollout => Some("the input marks it as part of a network rollout".to_owned()),
+            _ if one.in_rollout => {
+                Some("the input marks it as part of a network rollout".to_owned())
+            }
             Some(root) => periods[root].expected_reason.clone(),
             None => windows.excuse(&one),
         };
@@ -51,7 +58,12 @@ fn quiet_after(cause: Cause) -> SignedDuration {
     use Cause::*;
     let try_takes_minutes = matches!(
         cause,
-        CniTimeout | CniDaemonDown | DefaultNetworkNotReady | OvnAnnotationTimeout | OvnPortBindingTimeout | SandboxNameReserved
+        CniTimeout
+            | CniDaemonDown
+            | DefaultNetworkNotReady
+            | OvnAnnotationTimeout
+            | OvnPortBindingTimeout
+            | SandboxNameReserved
     );
     SignedDuration::from_mins(if try_takes_minutes { 5 } else { 2 })
 }
@@ -63,11 +75,15 @@ pub fn raise_unexplained(judged: &mut [Judged], periods: &mut Vec<Period>, histo
         let cause = one.error.cause;
         let ours = one.error.scope != Scope::Workload && cause != Cause::NotASandboxFailure;
         let open = blame.root.is_none() && expected_reason.is_none() && !one.recovered;
-        let Some(first) = one.first.filter(|_| ours && open && blame.chain.len() == 1) else { continue };
+        let Some(first) = one.first.filter(|_| ours && open && blame.chain.len() == 1) else {
+            continue;
+        };
         let runs = runs.entry(cause).or_default();
         let before = runs.last().and_then(|run| judged[*run.last()?].one.last);
         match runs.last_mut() {
-            Some(run) if before.is_some_and(|last| first.since(last) <= quiet_after(cause)) => run.push(position),
+            Some(run) if before.is_some_and(|last| first.since(last) <= quiet_after(cause)) => {
+                run.push(position)
+            }
             _ => runs.push(vec![position]),
         }
     }
@@ -96,8 +112,11 @@ fn period_of(tries: &[&Try], history: &History) -> Option<Period> {
         cause.entry().meaning,
     );
     let source = if newest.counts.contains_key(&None) { Source::Trace } else { Source::Journal };
-    let mut fault =
-        Fault::warning(cause, "sandboxes", summary).evidence(source, shown(&newest.error.pod), &newest.error.innermost);
+    let mut fault = Fault::warning(cause, "sandboxes", summary).evidence(
+        source,
+        shown(&newest.error.pod),
+        &newest.error.innermost,
+    );
     fault.evidence.extend(newest.evidence.iter().cloned());
     fault.scope = newest.error.scope;
     // Each of many deleted pods fails once; only a pod that fails again shows that it is wanted.
@@ -139,11 +158,14 @@ pub fn grouped(tries: &[(&Try, Failure)]) -> Vec<Failure> {
     let mut groups: BTreeMap<_, Vec<&(&Try, Failure)>> = BTreeMap::new();
     for entry @ (_, failure) in tries {
         // Errors that name no pod and have no known cause are alike only if they read alike.
-        let text = (failure.pod.name.is_none() && failure.cause == Cause::Unknown).then_some(&failure.message);
-        let key = (pod_name(&failure.pod), failure.cause, failure.root_cause, failure.expected, text);
+        let text = (failure.pod.name.is_none() && failure.cause == Cause::Unknown)
+            .then_some(&failure.message);
+        let key =
+            (pod_name(&failure.pod), failure.cause, failure.root_cause, failure.expected, text);
         groups.entry(key).or_default().push(entry);
     }
-    let mut failures: Vec<Failure> = groups.into_values().filter_map(|group| summed(&group)).collect();
+    let mut failures: Vec<Failure> =
+        groups.into_values().filter_map(|group| summed(&group)).collect();
     failures.sort_by_key(|failure| std::cmp::Reverse(failure.last_seen));
     failures
 }

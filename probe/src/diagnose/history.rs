@@ -62,7 +62,8 @@ impl<'a> History<'a> {
 
     pub fn coverage(&self, time: Stamp) -> Coverage {
         let Some(start) = self.start else { return Coverage::Unknown };
-        let gap = self.gaps.iter().find(|gap| !not_after(time, gap.from) && !not_after(gap.until, time));
+        let gap =
+            self.gaps.iter().find(|gap| !not_after(time, gap.from) && !not_after(gap.until, time));
         let look = match gap {
             Some(gap) => later(gap.until, start),
             None if not_after(start, time) => return Coverage::Watched,
@@ -96,7 +97,9 @@ impl<'a> History<'a> {
                     replay.end_all(last_look.unwrap_or(moment));
                 }
                 // What an earlier boot saw says nothing about this one.
-                let this_boot = self.observations[..heard].iter().rposition(|seen| boot(seen.since) != boot(moment));
+                let this_boot = self.observations[..heard]
+                    .iter()
+                    .rposition(|seen| boot(seen.since) != boot(moment));
                 let observations = &self.observations[this_boot.map_or(0, |last| last + 1)..heard];
                 let node = Node { name: self.name, now: moment, observations };
                 replay.step(self, &node, last_look.unwrap_or(moment));

@@ -59,7 +59,8 @@ pub fn bears_on(period: &Period, one: &Try) -> bool {
     match one.first.zip(one.last) {
         Some((first, last)) if !period.undated => {
             // A passing blip explains only what failed in the middle of it.
-            let near = if period.fault.severity == Severity::Info { SignedDuration::ZERO } else { NEAR };
+            let near =
+                if period.fault.severity == Severity::Info { SignedDuration::ZERO } else { NEAR };
             period.since.since(last) <= near && first.since(period.last_seen) <= near
         }
         _ => period.fault.severity != Severity::Info,
@@ -80,7 +81,8 @@ fn runs(timeline: &Timeline, history: &History) -> Vec<(Period, u64)> {
         let parsed = message::parse(&error.message);
         let Some(what) = complaint(parsed.cause) else { continue };
         let first = error.first.or(error.last);
-        let (since, last) = (first.unwrap_or(history.now), error.last.or(first).unwrap_or(history.now));
+        let (since, last) =
+            (first.unwrap_or(history.now), error.last.or(first).unwrap_or(history.now));
         // A name that is not found is never `Other`, which stands for a wrong address.
         let manner = match (parsed.cause, parsed.manner) {
             (ApiDnsFailure, Manner::Other) => Manner::Refused,
@@ -91,14 +93,17 @@ fn runs(timeline: &Timeline, history: &History) -> Vec<(Period, u64)> {
         let mut run = (Period::new(fault, Ground::DaemonLog, since, last), error.count);
         run.0.undated = first.is_none();
         let earlier_runs = runs.entry((&error.daemon, parsed.cause, run.0.undated)).or_default();
-        if let Some((before, count)) = earlier_runs.pop_if(|(before, _)| since.since(before.last_seen) <= QUIET) {
+        if let Some((before, count)) =
+            earlier_runs.pop_if(|(before, _)| since.since(before.last_seen) <= QUIET)
+        {
             run.0.since = earlier(before.since, since);
             run.0.last_seen = later(before.last_seen, last);
             run.1 = run.1.saturating_add(count);
         }
         let label = format!("{}'s log, {}", error.daemon, counted(run.1, "time"));
         let time = first.map(|_| run.0.last_seen.wall);
-        run.0.fault.evidence = vec![Evidence { time, ..evidence(Source::PodLogs, label, parsed.innermost) }];
+        run.0.fault.evidence =
+            vec![Evidence { time, ..evidence(Source::PodLogs, label, parsed.innermost) }];
         earlier_runs.push(run);
     }
     runs.into_values().flatten().collect()
@@ -125,12 +130,16 @@ fn passing_probe(fault: &Fault, history: &History) -> Option<Evidence> {
             let view = views.iter().find(|view| view.view == fault.subject).or(views.first())?;
             let addresses = crate::model::dns::listed(view.lookup.addresses());
             let label = format!("podsonde's own lookup, as {}", view.view);
-            view.lookup.resolves().then(|| evidence(Source::Dns, label, format!("passes: {addresses}")))
+            view.lookup
+                .resolves()
+                .then(|| evidence(Source::Dns, label, format!("passes: {addresses}")))
         }
         ApiUnreachable | ApiTlsFailure => {
             let endpoint = node.api()?.endpoints.first()?;
             let passes = endpoint.reach == crate::model::api::Reach::Ready;
-            passes.then(|| evidence(Source::Api, "podsonde's own request", format!("passes: {}", endpoint.url)))
+            passes.then(|| {
+                evidence(Source::Api, "podsonde's own request", format!("passes: {}", endpoint.url))
+            })
         }
         _ => None,
     }
@@ -143,15 +152,28 @@ pub fn add_failed_units(periods: &mut [Period], history: &History) {
         let writes_resolv_conf = unit.name.contains("resolv");
         for period in periods.iter_mut().filter(|period| period.until.is_none()) {
             let related = match period.fault.cause {
-                ApiDnsFailure | StaleResolver | ResolvConfMissing => writes_resolv_conf || unit.name.contains("nodeip"),
-                BondDegraded | BondDown | LacpNotNegotiated | UplinkDown | UplinkUnconfigured
-                | GatewayUnreachable | MtuMismatch | OvsDown | OvsPortError | MigrationLeftover
-                | ApiUnreachable | CniConfigMissing | DefaultNetworkNotReady => !writes_resolv_conf,
+                ApiDnsFailure | StaleResolver | ResolvConfMissing => {
+                    writes_resolv_conf || unit.name.contains("nodeip")
+                }
+                BondDegraded
+                | BondDown
+                | LacpNotNegotiated
+                | UplinkDown
+                | UplinkUnconfigured
+                | GatewayUnreachable
+                | MtuMismatch
+                | OvsDown
+                | OvsPortError
+                | MigrationLeftover
+                | ApiUnreachable
+                | CniConfigMissing
+                | DefaultNetworkNotReady => !writes_resolv_conf,
                 _ => false,
             };
             if related {
                 let lines: Vec<&str> = unit.last_lines.iter().map(|line| &**line).collect();
-                let quote = evidence(Source::Journal, format!("{} failed", unit.name), lines.join(" | "));
+                let quote =
+                    evidence(Source::Journal, format!("{} failed", unit.name), lines.join(" | "));
                 period.fault.evidence.push(Evidence { time: Some(unit.at.wall), ..quote });
             }
         }

@@ -35,7 +35,8 @@ pub fn has_effects(fault: &Fault) -> bool {
 /// If `fault` can produce `effect`, the causes that lie between the two.
 pub fn path(effect: Effect, fault: &Fault) -> Option<&'static [Cause]> {
     // One daemon's absence does reach another: Multus stops when the default network does.
-    let crosses_daemons = effect.cause != fault.cause && matches!(fault.cause, CniDaemonDown | DefaultNetworkNotReady);
+    let crosses_daemons = effect.cause != fault.cause
+        && matches!(fault.cause, CniDaemonDown | DefaultNetworkNotReady);
     let misses = effect.daemon.is_some_and(|daemon| {
         fault.spares.iter().any(|spared| spared == daemon)
             || (!crosses_daemons && daemon_of(fault).is_some_and(|owner| owner != daemon))
@@ -46,12 +47,18 @@ pub fn path(effect: Effect, fault: &Fault) -> Option<&'static [Cause]> {
     let packets_lost = matches!(effect.manner, Manner::TimedOut | Manner::NoRoute);
     let cuts_uplink = matches!(
         fault.cause,
-        BondDown | LacpNotNegotiated | UplinkDown | UplinkUnconfigured | GatewayUnreachable | OvsDown
+        BondDown
+            | LacpNotNegotiated
+            | UplinkDown
+            | UplinkUnconfigured
+            | GatewayUnreachable
+            | OvsDown
     );
     let direct = match (effect.cause, fault.cause) {
         // A server that says "no such name" was reached, and one that is silent did not say it.
         (ApiDnsFailure, ApiDnsFailure | StaleResolver) => {
-            effect.manner != Manner::NoSuchName || !matches!(fault.manner, Manner::TimedOut | Manner::NoRoute)
+            effect.manner != Manner::NoSuchName
+                || !matches!(fault.manner, Manner::TimedOut | Manner::NoRoute)
         }
         (effect, fault) if effect == fault => true,
         // These wait on a cache, which freezes while the API is out of reach.
@@ -64,15 +71,23 @@ pub fn path(effect: Effect, fault: &Fault) -> Option<&'static [Cause]> {
         (ApiDnsFailure, ResolvConfMissing) => true,
         (ApiDnsFailure, _) => packets_lost && cuts_uplink,
         // A stale hosts file or a wildcard sends the request to the wrong address.
-        (ApiUnreachable | ApiTlsFailure, StaleResolver | ApiDnsFailure) => fault.manner == Manner::Other,
+        (ApiUnreachable | ApiTlsFailure, StaleResolver | ApiDnsFailure) => {
+            fault.manner == Manner::Other
+        }
         (ApiUnreachable, MtuMismatch) => effect.manner == Manner::TimedOut,
         (ApiUnreachable, _) => packets_lost && cuts_uplink,
         (GatewayUnreachable, _) => cuts_uplink,
         (ApiTlsFailure, ClockSkew) => effect.manner == Manner::Expired,
-        (ApiUnauthorized, CredentialExpired) => effect.daemon.is_none() || fault.subject != "kubelet",
+        (ApiUnauthorized, CredentialExpired) => {
+            effect.daemon.is_none() || fault.subject != "kubelet"
+        }
         (CniConfigMissing, cause) => matches!(
             cause,
-            CniNotInstalled | CniConfigInvalid | CniBinaryMissing | DefaultNetworkNotReady | CniDaemonDown
+            CniNotInstalled
+                | CniConfigInvalid
+                | CniBinaryMissing
+                | DefaultNetworkNotReady
+                | CniDaemonDown
         ),
         (CniDaemonDown, DefaultNetworkNotReady) => effect.daemon != Some("ovnkube"),
         (DefaultNetworkNotReady, CniDaemonDown) => fault.subject != "multus-daemon",

@@ -59,7 +59,8 @@ pub fn diagnose(timeline: &Timeline, now: Stamp, settings: Settings) -> Diagnosi
         .collect();
     let mut findings: Vec<Finding> = (periods.iter().enumerate())
         .filter(|(_, period)| {
-            let passing_blip = period.ground == Ground::DaemonLog && period.fault.severity == Severity::Info;
+            let passing_blip =
+                period.ground == Ground::DaemonLog && period.fault.severity == Severity::Info;
             (recent(period.until) && !passing_blip)
                 || failures.iter().any(|(_, failure)| failure.finding == Some(period.id()))
         })
@@ -67,7 +68,9 @@ pub fn diagnose(timeline: &Timeline, now: Stamp, settings: Settings) -> Diagnosi
             period.finding(blame::origin(position, &periods).map(|origin| periods[origin].id()))
         })
         .collect();
-    findings.sort_by_key(|f| (f.until.map(std::cmp::Reverse), f.severity, f.caused_by.is_some(), f.since));
+    findings.sort_by_key(|f| {
+        (f.until.map(std::cmp::Reverse), f.severity, f.caused_by.is_some(), f.since)
+    });
 
     let node = history.present();
     let uplinks = rules::uplink::trees(&node);
@@ -103,7 +106,9 @@ fn withhold_restarts(periods: &mut [Period]) {
     for period in periods.iter_mut().filter(|period| !is_name_lost(period)) {
         // A catalogue's fix is not written with this node in view.
         let generic = period.fault.fix == period.fault.cause.entry().fix;
-        let restarts = ["restart", "recreate", "delete"].iter().any(|verb| period.fault.fix.to_lowercase().contains(verb));
+        let restarts = ["restart", "recreate", "delete"]
+            .iter()
+            .any(|verb| period.fault.fix.to_lowercase().contains(verb));
         if period.fault.fix_restarts || (generic && restarts) {
             period.fault.fix = "mend the host's DNS first, then check again: a kubelet or CNI pod \
                 that is started now cannot find the API"

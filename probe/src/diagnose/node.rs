@@ -51,7 +51,8 @@ impl<'a> Node<'a> {
 
     /// The host's nameservers, where the API has a name to look up.
     pub fn nameservers(&self) -> Vec<IpAddr> {
-        let asks_dns = |view: &&dns::ResolverView| !matches!(view.lookup, dns::Lookup::InHostsFile(_));
+        let asks_dns =
+            |view: &&dns::ResolverView| !matches!(view.lookup, dns::Lookup::InHostsFile(_));
         self.host_view().filter(asks_dns).map(|view| view.conf.servers.clone()).unwrap_or_default()
     }
 
@@ -62,7 +63,9 @@ impl<'a> Node<'a> {
     /// False only where the sources looked, and found neither a kubelet nor a CNI set-up.
     pub fn may_be_kubernetes(&self) -> bool {
         let absent = |source| {
-            self.history(source).next().is_some_and(|seen| matches!(seen.reading, Err(Unseen::Absent(_))))
+            self.history(source)
+                .next()
+                .is_some_and(|seen| matches!(seen.reading, Err(Unseen::Absent(_))))
         };
         !(absent(Source::Api) && absent(Source::CniConfig))
     }

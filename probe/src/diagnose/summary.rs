@@ -6,11 +6,15 @@ use std::net::IpAddr;
 use super::node::Node;
 use crate::model::dns::{Lookup, ResolverView, listed};
 use crate::model::observation::{Source, State, Unseen};
-use crate::model::report::{DnsAnswer, DnsView, Finding, Severity, SourceState, SourceStatus, Verdict};
+use crate::model::report::{
+    DnsAnswer, DnsView, Finding, Severity, SourceState, SourceStatus, Verdict,
+};
 use crate::model::uplink::UplinkNode;
 
 pub fn verdict(findings: &[Finding], node: &Node) -> Verdict {
-    let holds = |severity| findings.iter().any(|finding| finding.until.is_none() && finding.severity == severity);
+    let holds = |severity| {
+        findings.iter().any(|finding| finding.until.is_none() && finding.severity == severity)
+    };
     let reading = |source| node.history(source).next().map(|seen| &seen.reading);
     let failed = |source| matches!(reading(source), None | Some(Err(Unseen::Failed(_))));
     if holds(Severity::Critical) {
@@ -53,10 +57,16 @@ pub fn dns_views(node: &Node) -> Vec<DnsView> {
         resolves: view.lookup.resolves() && !view.leads_nowhere,
         answers: match &view.lookup {
             Lookup::InHostsFile(addresses) => {
-                vec![DnsAnswer { server: "/etc/hosts".to_owned(), answer: listed(addresses).into() }]
+                vec![DnsAnswer {
+                    server: "/etc/hosts".to_owned(),
+                    answer: listed(addresses).into(),
+                }]
             }
             _ => (view.answers.0.iter())
-                .map(|answer| DnsAnswer { server: answer.server.to_string(), answer: answer.to_string().into() })
+                .map(|answer| DnsAnswer {
+                    server: answer.server.to_string(),
+                    answer: answer.to_string().into(),
+                })
                 .collect(),
         },
     };
@@ -66,8 +76,10 @@ pub fn dns_views(node: &Node) -> Vec<DnsView> {
 pub fn traits(node: &Node, uplinks: &[UplinkNode]) -> BTreeMap<String, String> {
     let host = node.host_view();
     let nameservers = host.map(|view| {
-        let on_node = |server: &IpAddr| view.answers.0.iter().any(|a| a.server == *server && a.on_node);
-        let name = |server| if on_node(server) { "node-local".to_owned() } else { server.to_string() };
+        let on_node =
+            |server: &IpAddr| view.answers.0.iter().any(|a| a.server == *server && a.on_node);
+        let name =
+            |server| if on_node(server) { "node-local".to_owned() } else { server.to_string() };
         view.conf.servers.iter().map(name).collect::<Vec<_>>().join(", ")
     });
     let api_address = host.map(|view| listed(view.lookup.addresses()));
@@ -84,5 +96,7 @@ pub fn traits(node: &Node, uplinks: &[UplinkNode]) -> BTreeMap<String, String> {
 }
 
 fn bond_mode(devices: &[UplinkNode]) -> Option<String> {
-    devices.iter().find_map(|device| device.bond_mode.clone().or_else(|| bond_mode(&device.children)))
+    devices
+        .iter()
+        .find_map(|device| device.bond_mode.clone().or_else(|| bond_mode(&device.children)))
 }

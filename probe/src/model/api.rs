@@ -42,11 +42,20 @@ pub enum Reach {
     TcpTimedOut,
     ProxyRefused(Redacted),
     /// Connected, and then the handshake or the request stalled or was cut off.
-    NoReply { during_tls: bool, timed_out: bool },
+    NoReply {
+        during_tls: bool,
+        timed_out: bool,
+    },
     CertificateUntrusted(Redacted),
     /// The certificate is good but for the time: by the node's clock it begins or ended then.
-    CertificateOutOfDate { boundary: Timestamp, expired: bool },
-    NotReady { status: u16, failed_checks: Vec<Redacted> },
+    CertificateOutOfDate {
+        boundary: Timestamp,
+        expired: bool,
+    },
+    NotReady {
+        status: u16,
+        failed_checks: Vec<Redacted>,
+    },
     /// Also 401 and 403, which prove the path.
     Ready,
 }

@@ -72,12 +72,23 @@ pub struct ResolvConf {
 #[serde(rename_all = "snake_case")]
 pub enum Lookup {
     InHostsFile(Vec<IpAddr>),
-    Found { server: IpAddr, addresses: Vec<IpAddr> },
+    Found {
+        server: IpAddr,
+        addresses: Vec<IpAddr>,
+    },
     /// Only with a search suffix, under which any name gives these addresses.
-    Wildcard { server: IpAddr, suffix: String, addresses: Vec<IpAddr> },
-    NoSuchName { server: IpAddr },
+    Wildcard {
+        server: IpAddr,
+        suffix: String,
+        addresses: Vec<IpAddr>,
+    },
+    NoSuchName {
+        server: IpAddr,
+    },
     /// No server gave a final answer. `silent_off_node`: one beyond the node did not reply at all.
-    Unanswered { silent_off_node: bool },
+    Unanswered {
+        silent_off_node: bool,
+    },
     /// nsswitch.conf ends the lookup before DNS.
     DnsNotAsked,
 }

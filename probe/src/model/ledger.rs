@@ -157,6 +157,8 @@ mod tests {
         ledger.trim(at(3000), HOUR);
         let records = &ledger.timeline().records;
         assert_eq!(records.len(), MAX_EVENTS);
-        assert!(records.contains(&failure("quiet", 0)) && records.contains(&failure("flood", 2999)));
+        assert!(
+            records.contains(&failure("quiet", 0)) && records.contains(&failure("flood", 2999))
+        );
     }
 }

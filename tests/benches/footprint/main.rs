@@ -1,3 +1,62 @@
-//! Benchmark.
+//! The agent beside node_exporter, and `check` beside the shell commands that it replaces.
+//!
+//! `cargo xtask bench footprint [agent | check | soak [MINUTES]]`; with no argument, the first two.
 
-fn main() {}
+mod agent;
+mod check;
+mod usage;
+
+use std::ops::Range;
+
+use podsonde_lab::Node;
+
+/// OVN names a pod's veth after the first 15 characters of its sandbox id.
+fn veth_name(index: u32) -> String {
+    format!("{:015x}", 0xc0d_0000_0000_0000 + u64::from(index))
+}
+
+/// The far ends go into one other namespace, so the node sees only its own.
+fn add_pod_veths(node: &Node, indexes: Range<u32>) {
+    node.sh("[ -e /run/netns/pods ] || ip netns add pods");
+    let add = |index| {
+        format!("link add {} up type veth peer name p{index} netns pods\n", veth_name(index))
+    };
+    node.ip(&indexes.map(add).collect::<String>());
+}
+
+fn plug_into_ovs(node: &Node, indexes: Range<u32>) {
+    let plug = |index| {
+        let name = veth_name(index);
+        format!(
+            " -- add-port br-int {name} -- set interface {name} external_ids:sandbox={name}{:049} \
+             external_ids:iface-id=bench_pod-{index} external_ids:ovn-installed=true",
+            0
+        )
+    };
+    for batch in indexes.collect::<Vec<_>>().chunks(100) {
+        node.sh(&format!("ovs-vsctl{}", batch.iter().copied().map(plug).collect::<String>()));
+    }
+}
+
+fn target(what: &str, figure: f64, limit: f64) {
+    let verdict = if figure <= limit { "holds" } else { "MISSED" };
+    println!("{verdict:6}  {what}: {figure:.2} (at most {limit})");
+}
+
+fn main() {
+    // `cargo bench` adds `--bench`.
+    let arguments: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [] => {
+            agent::at_rest();
+            check::against_the_shell();
+        }
+        ["agent"] => agent::at_rest(),
+        ["check"] => check::against_the_shell(),
+        ["soak"] => agent::soak(20),
+        ["soak", minutes] => agent::soak(minutes.parse().expect("a whole number of minutes")),
+        _ => panic!("expected agent, check or soak [MINUTES], not {arguments:?}"),
+    }
+    let load = std::fs::read_to_string("/proc/loadavg").expect("the load average");
+    println!("load average at the end: {}", load.split(' ').next().unwrap_or_default());
+}

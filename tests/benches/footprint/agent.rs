@@ -1,0 +1,149 @@
+//! The agent and node_exporter on one node with 500 pod veths, both scraped every 15 s.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use podsonde_lab::{Node, Pod, Process, Reply, Service, program, wait_until};
+
+use crate::{add_pod_veths, plug_into_ovs, target, usage};
+
+const PODS: u32 = 500;
+const SCRAPE: Duration = Duration::from_secs(15);
+const STEP: Duration = Duration::from_secs(1);
+const EXPORTER: &str = "127.0.0.1:9100";
+const POD_VETHS: &str = "^(veth.*|[0-9a-f]{15})$";
+
+struct Bench {
+    agent: Process,
+    exporter: Process,
+    collector: Process,
+    node: Node,
+    /// The largest RSS seen of each child of the agent, by name.
+    children: BTreeMap<String, f64>,
+}
+
+/// Means over some scrapes: the agent's, then node_exporter's.
+struct Cost {
+    rss: [f64; 2],
+    cpu_ms: [f64; 2],
+}
+
+impl Bench {
+    fn start() -> Self {
+        let node = Node::openshift();
+        add_pod_veths(&node, 0..PODS);
+        plug_into_ovs(&node, 0..PODS);
+        let collector = node.start_collector(&[]);
+        let agent = node.start_reporting_agent(&[]);
+        let exporter = node.spawn(node.command(program("prometheus-node-exporter")).args([
+            format!("--web.listen-address={EXPORTER}"),
+            format!("--collector.netdev.device-exclude={POD_VETHS}"),
+            format!("--collector.netclass.ignored-devices={POD_VETHS}"),
+        ]));
+        wait_until("node_exporter", || node.get(&format!("http://{EXPORTER}/")).is_ok());
+        node.wait_for_metric(&["podsonde_source_up", "\"trace\"} 1"]);
+        node.wait_for_metric(&["podsonde_verdict", "\"healthy\"} 1"]);
+        Self { agent, exporter, collector, node, children: BTreeMap::new() }
+    }
+
+    /// Calls `step` once a second, and samples memory as often.
+    fn measure(&mut self, scrapes: u32, mut step: impl FnMut(&Node)) -> Cost {
+        let pids = [self.agent.pid(), self.exporter.pid()];
+        let (started, cpu_before) = (Instant::now(), pids.map(usage::cpu));
+        let mut samples = Vec::new();
+        for scrape in 1..=scrapes {
+            self.node.metrics();
+            self.node.get(&format!("http://{EXPORTER}/metrics")).expect("node_exporter's metrics");
+            while started.elapsed() < SCRAPE * scrape {
+                let began = Instant::now();
+                step(&self.node);
+                samples.push(pids.map(|pid| usage::mebibytes(pid, "VmRSS")));
+                for (name, rss) in usage::children(pids[0]) {
+                    let largest = self.children.entry(name).or_default();
+                    *largest = largest.max(rss);
+                }
+                sleep(STEP.saturating_sub(began.elapsed()));
+            }
+        }
+        let spent = |side: usize| (usage::cpu(pids[side]) - cpu_before[side]).as_secs_f64() * 1e3;
+        let total = |side: usize| samples.iter().map(|sample| sample[side]).sum::<f64>();
+        Cost {
+            rss: [0, 1].map(|side| total(side) / samples.len() as f64),
+            cpu_ms: [0, 1].map(|side| spent(side) / f64::from(scrapes)),
+        }
+    }
+
+    fn print_the_rest(&self) {
+        let pid = self.agent.pid();
+        let [private, mapped] = ["RssAnon", "RssFile"].map(|name| usage::mebibytes(pid, name));
+        let (maps, map_size) = usage::bpf_maps(pid);
+        println!("agent: {private:.1} MiB private, {mapped:.1} MiB mapped from files");
+        println!("agent: {maps} BPF maps of {map_size:.1} MiB in all");
+        println!(
+            "agent: child processes seen, with their largest RSS in MiB: {:.1?}",
+            self.children
+        );
+        let series = self.node.metrics().lines().filter(|line| !line.starts_with('#')).count();
+        println!("agent: {series} series");
+        println!("collector: {:.1} MiB RSS", usage::mebibytes(self.collector.pid(), "VmRSS"));
+    }
+}
+
+pub fn at_rest() {
+    let mut bench = Bench::start();
+    bench.measure(2, |_| {});
+    let peak = usage::mebibytes(bench.agent.pid(), "VmHWM");
+    let Cost { rss, cpu_ms } = bench.measure(8, |_| {});
+    println!("{PODS} pod veths, 2 minutes    RSS MiB   CPU ms per 15 s");
+    for (side, name) in ["agent", "node_exporter"].iter().enumerate() {
+        println!("{name:26} {:7.1} {:17.1}", rss[side], cpu_ms[side]);
+    }
+    bench.print_the_rest();
+    target("RSS, as a share of node_exporter's", rss[0] / rss[1], 0.75);
+    target("CPU, as a share of node_exporter's", cpu_ms[0] / cpu_ms[1], 0.75);
+    target("start-up peak, MiB", peak, 48.0);
+}
+
+/// A pod comes and one goes each second, through the real bridge plugin. One in ten fails first.
+pub fn soak(minutes: usize) {
+    assert!(minutes >= 4, "a soak is judged by quarters, so it needs 4 minutes");
+    let mut bench = Bench::start();
+    let (mut live, mut added) = (VecDeque::new(), 0);
+    let mut churn = |node: &Node| {
+        added += 1;
+        let pod = Pod::new(&format!("soak/pod-{added}"));
+        if added % 10 == 0 {
+            let attempt = pod.retry();
+            node.reply_next(Service::Multus, Reply::PodNotFound);
+            node.add_pod(&attempt);
+            node.del_pod(&attempt);
+        }
+        node.add_pod(&pod).assert_success();
+        live.push_back(pod);
+        if live.len() > 20 {
+            node.del_pod(&live.pop_front().expect("a pod"));
+        }
+    };
+    println!("minute   agent: RSS MiB  CPU ms  descriptors   node_exporter: RSS MiB  CPU ms");
+    let mut costs = Vec::new();
+    for minute in 1..=minutes {
+        let cost = bench.measure(4, &mut churn);
+        let (Cost { rss, cpu_ms }, open) = (&cost, usage::descriptors(bench.agent.pid()));
+        println!(
+            "{minute:6} {:16.1} {:7.1} {open:12} {:24.1} {:7.1}",
+            rss[0], cpu_ms[0], rss[1], cpu_ms[1]
+        );
+        costs.push(cost);
+    }
+    println!("{added} pods added; CPU is per 15 s");
+    bench.print_the_rest();
+    let quarter = minutes / 4;
+    let growth = |of: fn(&Cost) -> f64| {
+        let sum = |costs: &[Cost]| costs.iter().map(of).sum::<f64>();
+        sum(&costs[minutes - quarter..]) / sum(&costs[quarter..2 * quarter])
+    };
+    target("RSS, last quarter over second", growth(|cost| cost.rss[0]), 1.05);
+    // node_exporter's work is constant, so dividing by it takes the machine's load out.
+    target("CPU share, last quarter over second", growth(|it| it.cpu_ms[0] / it.cpu_ms[1]), 1.25);
+}
