@@ -42,8 +42,14 @@ pub struct Keys {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct NodeFacts {
-    /// Why silence and faults are expected now: a reboot, an update, a node that has just joined.
+    /// Why silence is expected now: a reboot, an update, maintenance.
     pub disruption: Option<Redacted>,
+    /// When that began, unless it was before the collector started.
+    pub since: Option<jiff::Timestamp>,
+    /// Why a brief fault of the pod network is expected now.
+    pub rollout: Option<Redacted>,
+    /// It is so new that its agent may not have started.
+    pub joining: bool,
 }
 
 /// The collector gives each future a few seconds. The other methods answer from memory.

@@ -3,4 +3,3 @@
 pub mod cluster;
 mod compare;
 pub mod kube;
-pub mod web;

@@ -1,19 +1,10 @@
-//! Sets nodes against the API's view and against each other.
+//! Sets nodes against the API's view and against each other. No I/O and no clock.
 
-use jiff::Timestamp;
+mod join;
+mod peers;
 
-use super::cluster::Cluster;
-use crate::model::cluster::{ClusterFinding, NodeStatus, Outlier};
+pub use self::join::{LONGEST_REBOOT, is_brief_upset, join, turns_on_the_pod, why_gone};
+pub use self::peers::{cluster_findings, outliers};
 
-/// Marks what the API's view makes expected, or a fault, and mends the verdict to match.
-/// `silent` and `expected_reason` are set already. Runs for every node at every request.
-pub fn join(_node: &mut NodeStatus, _cluster: &dyn Cluster, _now: Timestamp) {}
-
-/// `nodes` come without their failures.
-pub fn cluster_findings(_nodes: &[NodeStatus]) -> Vec<ClusterFinding> {
-    Vec::new()
-}
-
-pub fn outliers(_nodes: &[NodeStatus]) -> Vec<Outlier> {
-    Vec::new()
-}
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,205 @@
+//! What nodes and network DaemonSets say about disruption that someone has asked for.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::objects::{DaemonSet, Node};
+use super::watch::Change;
+use crate::collector::cluster::NodeFacts;
+use crate::collector::compare::LONGEST_REBOOT;
+
+const MACHINE_CONFIG: &str = "machineconfiguration.openshift.io";
+const REMOVAL_TAINTS: [&str; 2] = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"];
+/// A new node has to pull its images.
+const JOINING: SignedDuration = SignedDuration::from_mins(10);
+/// The last pod of a rollout counts as updated before it has started.
+const SETTLING: SignedDuration = SignedDuration::from_mins(2);
+/// Only administrators make objects in these, so no tenant can excuse a fault.
+const NETWORK_NAMESPACES: [&str; 8] = [
+    "calico-system",
+    "cilium",
+    "kube-flannel",
+    "kube-system",
+    "openshift-multus",
+    "openshift-ovn-kubernetes",
+    "openshift-sdn",
+    "ovn-kubernetes",
+];
+const NETWORK_DAEMONS: [&str; 11] = [
+    "antrea-agent",
+    "aws-node",
+    "calico-node",
+    "canal",
+    "cilium",
+    "kindnet",
+    "kube-flannel-ds",
+    "kube-multus-ds",
+    "multus",
+    "ovnkube-node",
+    "sdn",
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Removal,
+    Shutdown,
+    Reboot,
+    Update,
+    Cordon,
+}
+
+impl Phase {
+    fn of(node: &Node) -> Option<Self> {
+        let config = |key| node.metadata.annotation(&format!("{MACHINE_CONFIG}/{key}"));
+        let stuck = matches!(config("state"), "Degraded" | "Unreconcilable");
+        let removed = node.spec.taints.iter().any(|taint| REMOVAL_TAINTS.contains(&&*taint.key));
+        let mut conditions = node.status.conditions.iter();
+        if removed || node.metadata.deletion_timestamp.is_some() {
+            Some(Self::Removal)
+        } else if conditions.any(|it| it.message.contains("node is shutting down")) {
+            Some(Self::Shutdown)
+        } else if stuck {
+            None
+        } else if config("post-config-action") == "Rebooting"
+            || !node.metadata.annotation("weave.works/kured-reboot-in-progress").is_empty()
+        {
+            Some(Self::Reboot)
+        } else if config("state") == "Working" || config("currentConfig") != config("desiredConfig")
+        {
+            Some(Self::Update)
+        } else {
+            node.spec.unschedulable.then_some(Self::Cordon)
+        }
+    }
+
+    fn reason(self) -> &'static str {
+        match self {
+            Self::Removal => "the node is being removed",
+            Self::Shutdown => "the node is shutting down",
+            Self::Reboot => "the node is rebooting for an update",
+            Self::Update => "a machine-config update is under way",
+            Self::Cordon => "the node is cordoned for maintenance",
+        }
+    }
+}
+
+struct NodeState {
+    phase: Option<Phase>,
+    ready: bool,
+    created: Option<Timestamp>,
+    /// When it entered the first of an unbroken run of phases, if that was seen.
+    began: Option<Timestamp>,
+    /// When its phase or readiness last changed. A state that stands still excuses nothing.
+    changed: Timestamp,
+}
+
+struct Rollout {
+    /// The generation, and how many pods have it.
+    progress: (i64, i64),
+    excuses_until: Timestamp,
+}
+
+#[derive(Default)]
+pub struct Nodes {
+    listed: bool,
+    nodes: BTreeMap<String, NodeState>,
+    rollouts: BTreeMap<String, Rollout>,
+    /// The facts, and when they were worked out.
+    snapshot: Option<(Timestamp, Arc<BTreeMap<String, NodeFacts>>)>,
+}
+
+impl Nodes {
+    pub fn node_changed(&mut self, change: Change<Node>, now: Timestamp) {
+        match change {
+            Change::Put(node) => self.put_node(node, now),
+            Change::Deleted(name) => drop(self.nodes.remove(&name)),
+            Change::Listed(names) => {
+                self.nodes.retain(|name, _| names.contains(name));
+                self.listed = true;
+            }
+        }
+    }
+
+    fn put_node(&mut self, node: Node, now: Timestamp) {
+        // No agent runs on Windows.
+        if node.metadata.labels.os == "windows" {
+            return;
+        }
+        let phase = Phase::of(&node);
+        let mut conditions = node.status.conditions.iter();
+        let ready = conditions.any(|it| it.r#type == "Ready" && it.status == "True");
+        let state = self.nodes.entry(node.metadata.name).or_insert(NodeState {
+            phase,
+            ready,
+            created: None,
+            began: None,
+            changed: now,
+        });
+        if state.phase.is_none() && phase.is_some() {
+            state.began = Some(now);
+        }
+        if (state.phase, state.ready) != (phase, ready) {
+            (state.phase, state.ready, state.changed) = (phase, ready, now);
+        }
+        state.created = node.metadata.creation_timestamp;
+    }
+
+    pub fn daemon_set_changed(&mut self, change: Change<DaemonSet>, now: Timestamp) {
+        let Change::Put(DaemonSet { metadata, status, .. }) = change else { return };
+        if !NETWORK_NAMESPACES.contains(&&*metadata.namespace)
+            || !NETWORK_DAEMONS.contains(&&*metadata.name)
+        {
+            return;
+        }
+        let progress = (metadata.generation, status.updated_number_scheduled);
+        let rolling = status.updated_number_scheduled < status.desired_number_scheduled;
+        let rollout = self
+            .rollouts
+            .entry(metadata.key())
+            .or_insert(Rollout { progress: (0, 0), excuses_until: now });
+        if !rolling {
+            rollout.excuses_until = rollout.excuses_until.min(now + SETTLING);
+        } else if rollout.progress != progress {
+            rollout.excuses_until = now + LONGEST_REBOOT;
+        }
+        rollout.progress = progress;
+    }
+
+    /// At most a second old, since it is asked for once for each node of each request.
+    pub fn facts(&mut self, now: Timestamp) -> Option<Arc<BTreeMap<String, NodeFacts>>> {
+        if !self.listed {
+            return None;
+        }
+        if self.snapshot.as_ref().is_none_or(|(at, _)| at.as_second() != now.as_second()) {
+            let rolling = self.rollouts.iter().find(|(_, rollout)| now < rollout.excuses_until);
+            let network = rolling.map(|(name, _)| format!("{name} is rolling out").into());
+            let facts = self.nodes.iter().map(|(name, state)| {
+                let mut facts = state.facts(now);
+                facts.rollout = facts.rollout.or_else(|| network.clone());
+                (name.clone(), facts)
+            });
+            self.snapshot = Some((now, Arc::new(facts.collect())));
+        }
+        self.snapshot.as_ref().map(|(_, facts)| Arc::clone(facts))
+    }
+}
+
+impl NodeState {
+    fn facts(&self, now: Timestamp) -> NodeFacts {
+        let phase = self.phase.filter(|_| now.duration_since(self.changed) < LONGEST_REBOOT);
+        let reason = |phase: Phase| phase.reason().into();
+        NodeFacts {
+            disruption: phase.map(reason),
+            since: phase.and(self.began),
+            // People also cordon a node because it is failing.
+            rollout: phase.filter(|&phase| phase != Phase::Cordon).map(reason),
+            joining: self.created.is_some_and(|created| now.duration_since(created) < JOINING),
+        }
+    }
+}
+
+#[cfg(test)]
+#[path = "nodes_tests.rs"]
+mod tests;

@@ -1,0 +1,179 @@
+//! Which failing pods to ask the API server about, and what it said. There is no cache of all pods.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::hash::Hash;
+
+use serde::Deserialize;
+
+use super::objects::{Pod, is_name};
+use super::server::{ApiError, ApiServer};
+use super::watch::List;
+use crate::model::cluster::PodFacts;
+use crate::model::pod::PodRef;
+use crate::model::report::Failure;
+
+const MAX_WAITING: usize = 4000;
+const MAX_WAITING_PER_NAMESPACE: usize = 200;
+const MAX_UID: usize = 64;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PodKey {
+    pub namespace: String,
+    pub name: String,
+    pub uid: Option<String>,
+}
+
+impl PodKey {
+    /// `None` unless the API server could have such a pod.
+    pub fn new(pod: &PodRef) -> Option<Self> {
+        let (namespace, name) = (pod.namespace.clone()?, pod.name.clone()?);
+        let fits = pod.uid.as_ref().is_none_or(|uid| uid.len() <= MAX_UID);
+        (is_name(&namespace) && is_name(&name) && fits)
+            .then(|| Self { namespace, name, uid: pod.uid.clone() })
+    }
+}
+
+/// Look-ups that wait their turn. Namespaces take turns, so one tenant's flood delays only itself.
+#[derive(Default)]
+pub struct Waiting {
+    turns: VecDeque<String>,
+    queues: HashMap<String, VecDeque<PodKey>>,
+    /// With the failure to write an Event for, if any.
+    pods: BTreeMap<PodKey, Option<Failure>>,
+}
+
+impl Waiting {
+    /// A pod that finds no room is asked for again at its next failure.
+    pub fn push(&mut self, pod: PodKey, failure: Option<&Failure>) {
+        let brief = || {
+            failure.map(|it| Failure { message: Default::default(), evidence: vec![], ..it.clone() })
+        };
+        if let Some(waiting) = self.pods.get_mut(&pod) {
+            *waiting = brief().or(waiting.take());
+            return;
+        }
+        let queued = self.queues.get(&pod.namespace).map_or(0, VecDeque::len);
+        // The second half of the room is kept for namespaces that have nothing waiting.
+        let room = if queued == 0 { MAX_WAITING } else { MAX_WAITING / 2 };
+        if self.pods.len() >= room || queued >= MAX_WAITING_PER_NAMESPACE {
+            return;
+        }
+        if queued == 0 {
+            self.turns.push_back(pod.namespace.clone());
+        }
+        self.queues.entry(pod.namespace.clone()).or_default().push_back(pod.clone());
+        self.pods.insert(pod, brief());
+    }
+
+    pub fn pop(&mut self) -> Option<(PodKey, Option<Failure>)> {
+        let namespace = self.turns.pop_front()?;
+        let queue = self.queues.get_mut(&namespace)?;
+        let pod = queue.pop_front()?;
+        if queue.is_empty() {
+            self.queues.remove(&namespace);
+        } else {
+            self.turns.push_back(namespace);
+        }
+        self.pods.remove_entry(&pod)
+    }
+}
+
+/// A map that forgets the older half of what was put in it when it is full.
+pub struct Recent<K, V> {
+    half: usize,
+    newer: HashMap<K, V>,
+    older: HashMap<K, V>,
+}
+
+impl<K: Hash + Eq, V> Recent<K, V> {
+    pub fn new(capacity: usize) -> Self {
+        Self { half: capacity / 2, newer: HashMap::new(), older: HashMap::new() }
+    }
+
+    pub fn get(&self, key: &K) -> Option<&V> {
+        self.newer.get(key).or_else(|| self.older.get(key))
+    }
+
+    pub fn insert(&mut self, key: K, value: V) {
+        if self.newer.len() >= self.half {
+            self.older = std::mem::take(&mut self.newer);
+        }
+        self.newer.insert(key, value);
+    }
+}
+
+/// `None` if there is no pod of that name.
+pub async fn fetch(server: &ApiServer, pod: &PodKey) -> Result<Option<Pod>, ApiError> {
+    match server.get(&format!("/api/v1/namespaces/{}/pods/{}", pod.namespace, pod.name)).await {
+        Err(error) if error.is(404) => Ok(None),
+        found => found.map(Some),
+    }
+}
+
+pub fn facts(pod: Option<&Pod>) -> PodFacts {
+    let Some(Pod { metadata, spec, status }) = pod else { return PodFacts::default() };
+    // A node knows a static pod by the UID in this annotation, not by that of its mirror.
+    let mirrored = metadata.annotations.get("kubernetes.io/config.mirror");
+    PodFacts {
+        exists: true,
+        deleting: metadata.deletion_timestamp.is_some(),
+        uid: Some(mirrored.filter(|uid| uid.len() <= MAX_UID).unwrap_or(&metadata.uid).clone()),
+        node: Some(spec.node_name.clone()).filter(|node| !node.is_empty()),
+        phase: status.phase.clone(),
+        sandbox_events: 0,
+    }
+}
+
+/// The API server has no index for this, so it is asked only when a person asks.
+pub async fn sandbox_events(
+    server: &ApiServer,
+    pod: &PodKey,
+    uid: Option<&str>,
+) -> Result<u64, ApiError> {
+    #[derive(Deserialize)]
+    struct Event {
+        count: Option<u32>,
+    }
+    let mut path = format!(
+        "/api/v1/namespaces/{}/events?limit=100&fieldSelector=\
+         reason=FailedCreatePodSandBox,involvedObject.name={}",
+        pod.namespace, pod.name
+    );
+    if let Some(uid) = uid.filter(|uid| is_name(uid)) {
+        path += &format!(",involvedObject.uid={uid}");
+    }
+    let events: List<Event> = server.get(&path).await?;
+    Ok(events.items.iter().map(|event| u64::from(event.count.unwrap_or(1))).sum())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key(namespace: &str, number: usize) -> PodKey {
+        PodKey { namespace: namespace.to_owned(), name: format!("pod-{number}"), uid: None }
+    }
+
+    #[test]
+    fn one_tenants_flood_neither_grows_the_queue_nor_delays_another_tenant() {
+        let mut waiting = Waiting::default();
+        (0..100_000).for_each(|number| waiting.push(key("flood", number), None));
+        waiting.push(key("quiet", 0), None);
+        waiting.push(key("quiet", 0), None);
+        let order: Vec<_> = std::iter::from_fn(|| waiting.pop()).map(|(pod, _)| pod).collect();
+        assert_eq!(order.len(), MAX_WAITING_PER_NAMESPACE + 1);
+        assert_eq!(order[1], key("quiet", 0));
+    }
+
+    #[test]
+    fn a_storm_in_every_namespace_keeps_within_the_limits() {
+        let (mut waiting, mut known) = (Waiting::default(), Recent::new(100));
+        for number in 0..100_000 {
+            waiting.push(key(&format!("ns-{number}"), 0), None);
+            known.insert(number, ());
+        }
+        assert_eq!((waiting.pods.len(), waiting.queues.len()), (MAX_WAITING, MAX_WAITING));
+        assert_eq!(known.newer.len() + known.older.len(), 100);
+        assert!(known.get(&99_950).is_some());
+    }
+}
