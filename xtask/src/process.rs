@@ -35,7 +35,9 @@ impl Run for Command {
 
 fn describe(command: &Command) -> String {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
-    let is_preamble = |word: &Cow<str>| matches!(word.rsplit('/').next(), Some("sudo" | "env")) || word.contains('=');
+    let is_preamble = |word: &Cow<str>| {
+        matches!(word.rsplit('/').next(), Some("sudo" | "env")) || word.contains('=')
+    };
     words.map(|word| word.to_string_lossy()).skip_while(is_preamble).collect::<Vec<_>>().join(" ")
 }
 
@@ -45,18 +47,27 @@ pub fn is_root() -> bool {
 
 /// `NAME=VALUE` for the command's own variables and the lab's, which neither sudo nor a VM would pass on.
 pub fn assignments(command: &Command) -> Vec<OsString> {
-    let for_lab = |name: &str| matches!(name, "CI" | "RUST_BACKTRACE") || name.starts_with("PODSONDE_LAB_");
+    let for_lab =
+        |name: &str| matches!(name, "CI" | "RUST_BACKTRACE") || name.starts_with("PODSONDE_LAB_");
     let inherited = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(for_lab));
-    let cached = [("PATH".into(), setup::path()), ("PODSONDE_LAB_CACHE".into(), setup::cache().into())];
-    let own = command.get_envs().filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())));
-    inherited.chain(cached).chain(own).map(|(name, value)| [name, value].join("=".as_ref())).collect()
+    let cached =
+        [("PATH".into(), setup::path()), ("PODSONDE_LAB_CACHE".into(), setup::cache().into())];
+    let own =
+        command.get_envs().filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())));
+    inherited
+        .chain(cached)
+        .chain(own)
+        .map(|(name, value)| [name, value].join("=".as_ref()))
+        .collect()
 }
 
 /// The same command as root, with the cached programs on its `PATH`.
 pub fn as_root(command: &Command) -> Result<Command> {
     let mut root = Command::new("env");
     if !is_root() {
-        root = Command::new(setup::find("sudo").context("this needs root; install sudo or run it as root")?);
+        root = Command::new(
+            setup::find("sudo").context("this needs root; install sudo or run it as root")?,
+        );
         root.arg("env");
     }
     root.args(assignments(command)).arg(command.get_program());

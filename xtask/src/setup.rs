@@ -32,9 +32,9 @@ pub const BUILD: &[Need] = &[Need("cc", Apt("build-essential"))];
 pub const LAB: &[Need] = &[
     Need("/usr/lib/cni/bridge", Apt("containernetworking-plugins")),
     Need("curl", Apt("curl")),
-Need("dnsmasq", Apt("dnsmasq-base")),
+    Need("dnsmasq", Apt("dnsmasq-base")),
     Need("ethtool", Apt("ethtool")),
-Need("ip", Apt("iproute2")),
+    Need("ip", Apt("iproute2")),
     Need("mount", Apt("mount")),
     Need("nft", Apt("nftables")),
     Need("ovs-vsctl", Unpacked(&["openvswitch-switch"])),
@@ -46,9 +46,8 @@ Need("ip", Apt("iproute2")),
 /// What single scenarios of the namespace tier add.
 pub const SCENARIOS: &[Need] = &[
     Need("chromium", Apt("chromium")),
-    
     Need("prometheus", Unpacked(&["prometheus"])),
-Need("systemd-analyze", Apt("systemd")),
+    Need("systemd-analyze", Apt("systemd")),
     Need("xz", Apt("xz-utils")),
 ];
 
@@ -63,7 +62,16 @@ pub const KUBERNETES: &[Need] = &[
 pub const VM: &[Need] = &[
     Need("/usr/share/keyrings/debian-archive-keyring.gpg", Apt("debian-archive-keyring")),
     Need("depmod", Apt("kmod")),
-    Need("qemu-system-x86_64", Unpacked(&["qemu-system-x86", "qemu-system-common", "qemu-system-data", "seabios", "ipxe-qemu"])),
+    Need(
+        "qemu-system-x86_64",
+        Unpacked(&[
+            "qemu-system-x86",
+            "qemu-system-common",
+            "qemu-system-data",
+            "seabios",
+            "ipxe-qemu",
+        ]),
+    ),
     Need("xz", Apt("xz-utils")),
 ];
 
@@ -78,7 +86,8 @@ pub fn cache() -> PathBuf {
     if let Some(cache) = std::env::var_os("PODSONDE_LAB_CACHE") {
         return cache.into();
     }
-    let base = std::env::var_os("XDG_CACHE_HOME").filter(|base| !base.is_empty()).map(PathBuf::from);
+    let base =
+        std::env::var_os("XDG_CACHE_HOME").filter(|base| !base.is_empty()).map(PathBuf::from);
     base.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache")).join("podsonde")
 }
 
@@ -163,12 +172,15 @@ fn install_debian(apt: &[&str], unpacked: &[&str]) -> Result<()> {
         let record =
             Command::new("apt-cache").args(["show", "--no-all-versions", package]).read()?;
         let depends = record.lines().find_map(|line| line.strip_prefix("Depends: "));
-let is_unpacked = |relation: &str| unpacked.iter().any(|&name| relation.split(' ').next() == Some(name));
-let depends = depends.into_iter().flat_map(|depends| depends.split(", "));
-relations.extend(depends.filter(|relation| !is_unpacked(relation)).map(str::to_owned));
+        let is_unpacked =
+            |relation: &str| unpacked.iter().any(|&name| relation.split(' ').next() == Some(name));
+        let depends = depends.into_iter().flat_map(|depends| depends.split(", "));
+        relations.extend(depends.filter(|relation| !is_unpacked(relation)).map(str::to_owned));
     }
     apt_as_root(
-        Command::new("apt-get").args(["satisfy", "--no-install-recommends", "--no-remove"]).args(relations),
+        Command::new("apt-get")
+            .args(["satisfy", "--no-install-recommends", "--no-remove"])
+            .args(relations),
     )?;
     unpacked.iter().try_for_each(|package| unpack(&[], package, &cache().join("debian")))
 }

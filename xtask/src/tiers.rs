@@ -11,7 +11,8 @@ use crate::{cargo, setup, vm};
 
 type Tier = fn(&[&str]) -> Result<()>;
 
-const TIERS: [(&str, Tier); 3] = [("unit", unit), ("namespace", namespace), ("vm", virtual_machines)];
+const TIERS: [(&str, Tier); 3] =
+    [("unit", unit), ("namespace", namespace), ("vm", virtual_machines)];
 
 /// `cargo xtask test [TIER] [FILTER]`. A failed tier does not stop the later ones.
 pub fn test(args: &[&str]) -> Result<()> {
@@ -59,19 +60,29 @@ fn virtual_machines(args: &[&str]) -> Result<()> {
     let names = list(&tests, args)?;
     let mut failed = Vec::new();
     for kernel in kernels {
-        let (wanted, others): (Vec<_>, Vec<_>) = names.iter().partition(|name| name.starts_with(kernel.tests));
+        let (wanted, others): (Vec<_>, Vec<_>) =
+            names.iter().partition(|name| name.starts_with(kernel.tests));
         if wanted.is_empty() {
             continue;
         }
-        let args: Vec<_> = args.iter().copied().chain(others.iter().flat_map(|name| ["--skip", name])).collect();
+        let args: Vec<_> =
+            args.iter().copied().chain(others.iter().flat_map(|name| ["--skip", name])).collect();
         println!("Linux {}:", kernel.series);
-        let outcome = match setup::install(&[setup::LAB, setup::KUBERNETES]).and_then(|()| have_namespaces()).and_then(|()| vm::prepare(kernel)) {
+        let outcome = match setup::install(&[setup::LAB, setup::KUBERNETES])
+            .and_then(|()| have_namespaces())
+            .and_then(|()| vm::prepare(kernel))
+        {
             Ok(_) => {
-// The API server is too slow to emulate, so it runs out here, in a network that QEMU joins.
-let mut guest = lab_command(programs.executable("lab-control-plane")?, &["--"]);
-guest.arg(programs.executable("xtask")?).args(["vm", "--user-network", "--kernel", kernel.series]);
-process::as_root(guest.arg(&tests).args(&args))?.run()
-}
+                // The API server is too slow to emulate, so it runs out here, in a network that QEMU joins.
+                let mut guest = lab_command(programs.executable("lab-control-plane")?, &["--"]);
+                guest.arg(programs.executable("xtask")?).args([
+                    "vm",
+                    "--user-network",
+                    "--kernel",
+                    kernel.series,
+                ]);
+                process::as_root(guest.arg(&tests).args(&args))?.run()
+            }
             Err(reason) => skip(&tests, &args, &reason),
         };
         if let Err(error) = outcome {

@@ -16,7 +16,12 @@ pub struct ReaderOptions {
     #[arg(long, env = "PODSONDE_CONTEXT", value_name = "NAME")]
     context: Option<String>,
     /// The namespace in which podsonde is installed
-    #[arg(long, env = "PODSONDE_COLLECTOR_NAMESPACE", value_name = "NAME", default_value = "podsonde")]
+    #[arg(
+        long,
+        env = "PODSONDE_COLLECTOR_NAMESPACE",
+        value_name = "NAME",
+        default_value = "podsonde"
+    )]
     collector_namespace: String,
     /// Go straight to this collector, without a kubeconfig
     #[arg(long, env = "PODSONDE_COLLECTOR", value_name = "URL")]
@@ -54,7 +59,9 @@ impl ReaderOptions {
         }
         let mut paths: Vec<_> = match std::env::var_os("KUBECONFIG").filter(|it| !it.is_empty()) {
             Some(list) => std::env::split_paths(&list).collect(),
-            None => std::env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
+            None => {
+                std::env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect()
+            }
         };
         paths.retain(|path| path.exists());
         paths

@@ -54,9 +54,11 @@ pub async fn connect(target: &Target) -> anyhow::Result<Client> {
     };
 
     let accounts: Api<ServiceAccount> = Api::namespaced(api.clone(), namespace);
-    let spec = json!({ "spec": { "audiences": [names::READER], "expirationSeconds": TOKEN_SECONDS } });
+    let spec =
+        json!({ "spec": { "audiences": [names::READER], "expirationSeconds": TOKEN_SECONDS } });
     let (request, post): (TokenRequest, _) = (serde_json::from_value(spec)?, PostParams::default());
-    let issued = ask(&server, accounts.create_token_request(names::READER, &post, &request)).await?;
+    let issued =
+        ask(&server, accounts.create_token_request(names::READER, &post, &request)).await?;
     let token = serde_json::to_value(issued.status)?["token"].as_str().map(str::to_owned);
 
     let label = format!("pod {namespace}/{pod}");
@@ -92,7 +94,8 @@ async fn ask<T>(server: &str, request: impl Future<Output = kube::Result<T>>) ->
     let unreachable =
         |reason| anyhow!("cannot reach the API server at {server}: {reason}; try again, {BY_HAND}");
     let answer = tokio::time::timeout(ANSWER_LIMIT, request).await;
-    let answer = answer.map_err(|_| unreachable(format!("no answer in {} s", ANSWER_LIMIT.as_secs())))?;
+    let answer =
+        answer.map_err(|_| unreachable(format!("no answer in {} s", ANSWER_LIMIT.as_secs())))?;
     answer.map_err(|error| {
         use kube::client::UpgradeConnectionError::ProtocolSwitch;
         let (code, message) = match error {
@@ -100,13 +103,19 @@ async fn ask<T>(server: &str, request: impl Future<Output = kube::Result<T>>) ->
             kube::Error::UpgradeConnection(ProtocolSwitch(code)) => {
                 (code.as_u16(), format!("the API server refused the port-forward with {code}"))
             }
-            kube::Error::Auth(error) => return anyhow!("cannot use the kubeconfig's credentials: {error}"),
+            kube::Error::Auth(error) => {
+                return anyhow!("cannot use the kubeconfig's credentials: {error}");
+            }
             error => return unreachable(anyhow::Error::new(error).root_cause().to_string()),
         };
         match code {
-            401 => anyhow!("the API server does not accept the kubeconfig's credentials; log in again"),
+            401 => {
+                anyhow!("the API server does not accept the kubeconfig's credentials; log in again")
+            }
             403 => anyhow!("{message}; ask to be bound to the Role {}", names::READER),
-            _ => anyhow!("{message}; check that the collector's pod runs and that its node is Ready"),
+            _ => {
+                anyhow!("{message}; check that the collector's pod runs and that its node is Ready")
+            }
         }
     })
 }

@@ -19,7 +19,12 @@ pub struct Kernel {
 }
 
 pub const KERNELS: &[Kernel] = &[
-    Kernel { series: "5.10", tests: "tracer::", suite: "bullseye", metapackage: "linux-image-amd64" },
+    Kernel {
+        series: "5.10",
+        tests: "tracer::",
+        suite: "bullseye",
+        metapackage: "linux-image-amd64",
+    },
     Kernel { series: "6.1", tests: "", suite: "bookworm", metapackage: "linux-image-amd64" },
     Kernel { series: "6.12", tests: "", suite: "bookworm", metapackage: "linux-image-6.12-amd64" },
 ];
@@ -27,7 +32,8 @@ pub const KERNELS: &[Kernel] = &[
 pub const NEWEST: &Kernel = &KERNELS[KERNELS.len() - 1];
 
 /// What the guest needs before it can see the host's files, where the other modules are.
-const BOOT_MODULES: [&str; 6] = ["virtio_pci", "virtio_console", "virtio_net", "9pnet_virtio", "9p", "overlay"];
+const BOOT_MODULES: [&str; 6] =
+    ["virtio_pci", "virtio_console", "virtio_net", "9pnet_virtio", "9p", "overlay"];
 
 /// Drivers for hardware are most of a kernel package, and most of depmod's time.
 const KEPT_DRIVERS: [&str; 3] = ["char", "net", "virtio"];
@@ -60,9 +66,12 @@ impl Kernel {
 
     fn unpack(&self, root: &Path) -> Result<()> {
         let apt = private_apt(self.suite, &root.join("apt"))?;
-        let relations = Command::new("apt-cache").args(&apt).args(["depends", self.metapackage]).read()?;
-        let release = relations.lines().find_map(|line| line.trim().strip_prefix("Depends: linux-image-"));
-        let release = release.with_context(|| format!("Debian {} has no {}", self.suite, self.metapackage))?;
+        let relations =
+            Command::new("apt-cache").args(&apt).args(["depends", self.metapackage]).read()?;
+        let release =
+            relations.lines().find_map(|line| line.trim().strip_prefix("Depends: linux-image-"));
+        let release = release
+            .with_context(|| format!("Debian {} has no {}", self.suite, self.metapackage))?;
         setup::unpack(&apt, &format!("linux-image-{release}"), root)?;
         fs::remove_dir_all(root.join("apt"))?;
         fs::rename(root.join(format!("boot/vmlinuz-{release}")), root.join("vmlinuz"))?;
@@ -78,7 +87,9 @@ impl Kernel {
 /// Options that point apt at `suite` on the machine's own mirror, with lists of its own.
 fn private_apt(suite: &str, directory: &Path) -> Result<Vec<String>> {
     let mut sources = String::new();
-    for (label, suite) in [("Debian", suite.to_owned()), ("Debian-Security", format!("{suite}-security"))] {
+    for (label, suite) in
+        [("Debian", suite.to_owned()), ("Debian-Security", format!("{suite}-security"))]
+    {
         if let Some(mirror) = mirror(label)? {
             let keyring = "/usr/share/keyrings/debian-archive-keyring.gpg";
             sources += &format!("deb [arch=amd64 signed-by={keyring}] {mirror} {suite} main\n");
@@ -87,7 +98,10 @@ fn private_apt(suite: &str, directory: &Path) -> Result<Vec<String>> {
     fs::create_dir_all(directory.join("lists/partial"))?;
     fs::write(directory.join("sources.list"), sources)?;
     // The machine's hooks run after an update, and would write outside the cache.
-    fs::write(directory.join("apt.conf"), "#clear APT::Update;\n#clear Acquire::IndexTargets::deb::DEP-11;\n")?;
+    fs::write(
+        directory.join("apt.conf"),
+        "#clear APT::Update;\n#clear Acquire::IndexTargets::deb::DEP-11;\n",
+    )?;
     let directory = directory.display();
     let options = vec![
         format!("-c{directory}/apt.conf"),
@@ -106,7 +120,9 @@ fn private_apt(suite: &str, directory: &Path) -> Result<Vec<String>> {
 fn mirror(label: &str) -> Result<Option<String>> {
     let look_up = || -> Result<Option<String>> {
         let mut apt = Command::new("apt-get");
-        let mirrors = apt.args(["indextargets", "--format", "$(REPO_URI)", &format!("Label: {label}")]).read()?;
+        let mirrors = apt
+            .args(["indextargets", "--format", "$(REPO_URI)", &format!("Label: {label}")])
+            .read()?;
         Ok(mirrors.lines().next().map(str::to_owned))
     };
     if look_up()?.is_none() {
@@ -128,7 +144,10 @@ fn drop_hardware_drivers(modules: &Path) -> Result<()> {
 fn gather_boot_modules(root: &Path, release: &str) -> Result<()> {
     let mut modprobe = Command::new("modprobe");
     modprobe.env("PATH", setup::path()).arg("--dirname").arg(root);
-    let plan = modprobe.args(["--set-version", release, "--show-depends", "--all"]).args(BOOT_MODULES).read()?;
+    let plan = modprobe
+        .args(["--set-version", release, "--show-depends", "--all"])
+        .args(BOOT_MODULES)
+        .read()?;
     let mut modules: Vec<&str> = Vec::new();
     for module in plan.lines().filter_map(|line| line.trim().strip_prefix("insmod ")) {
         if !modules.contains(&module) {
@@ -139,7 +158,10 @@ fn gather_boot_modules(root: &Path, release: &str) -> Result<()> {
     for (position, module) in modules.iter().enumerate() {
         let copy = fs::File::create(root.join(format!("boot-modules/{position:02}.ko")))?;
         // With --force, xz copies a module that is not compressed.
-        Command::new("xz").args(["--decompress", "--stdout", "--force", module]).stdout(copy).run()?;
+        Command::new("xz")
+            .args(["--decompress", "--stdout", "--force", module])
+            .stdout(copy)
+            .run()?;
     }
     Ok(())
 }

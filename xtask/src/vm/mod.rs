@@ -36,19 +36,28 @@ pub fn command(mut args: &[&str]) -> Result<()> {
     let mut machine = Machine { kernel: kernel::NEWEST, network: Network::None };
     loop {
         match args {
-            ["--kernel", series, rest @ ..] => (machine.kernel, args) = (Kernel::named(series)?, rest),
+            ["--kernel", series, rest @ ..] => {
+                (machine.kernel, args) = (Kernel::named(series)?, rest)
+            }
             ["--tap", device, rest @ ..] => (machine.network, args) = (Network::Tap(device), rest),
             ["--user-network", rest @ ..] => (machine.network, args) = (Network::User, rest),
             _ => break,
         }
     }
-    let (program, args) = args.strip_prefix(&["--"]).unwrap_or(args).split_first().context("name a command to run")?;
+    let (program, args) = args
+        .strip_prefix(&["--"])
+        .unwrap_or(args)
+        .split_first()
+        .context("name a command to run")?;
     machine.run(Command::new(program).args(args))
 }
 
 /// Gets all that it takes to boot `kernel`.
 pub fn prepare(kernel: &Kernel) -> Result<PathBuf> {
-    ensure!(cfg!(target_arch = "x86_64"), "the guest runs this machine's programs, and only x86_64 is set up");
+    ensure!(
+        cfg!(target_arch = "x86_64"),
+        "the guest runs this machine's programs, and only x86_64 is set up"
+    );
     setup::install(&[setup::VM])?;
     busybox()?;
     kernel.fetch()
@@ -57,7 +66,12 @@ pub fn prepare(kernel: &Kernel) -> Result<PathBuf> {
 /// A static busybox. Installing it would displace the one that the machine's own initramfs uses.
 pub fn busybox() -> Result<PathBuf> {
     let directory = setup::cache().join("busybox");
-    let find = || ["bin/busybox", "usr/bin/busybox"].iter().map(|path| directory.join(path)).find(|path| path.exists());
+    let find = || {
+        ["bin/busybox", "usr/bin/busybox"]
+            .iter()
+            .map(|path| directory.join(path))
+            .find(|path| path.exists())
+    };
     if find().is_none() {
         let _only_fetcher = setup::lock("busybox")?;
         setup::update_apt()?;
@@ -80,10 +94,18 @@ impl Machine<'_> {
     fn pack(&self, boot: &Path, kernel: &Path, command: &Command) -> Result<()> {
         let files = boot.join("files");
         fs::create_dir(&files)?;
-        Command::new("cp").arg("-r").arg(kernel.join("boot-modules")).arg(busybox()?).arg(&files).run()?;
+        Command::new("cp")
+            .arg("-r")
+            .arg(kernel.join("boot-modules"))
+            .arg(busybox()?)
+            .arg(&files)
+            .run()?;
         fs::write(files.join("init"), include_str!("init.sh"))?;
         fs::set_permissions(files.join("init"), fs::Permissions::from_mode(0o755))?;
-        fs::write(files.join("kernel-directory"), kernel.canonicalize()?.as_os_str().as_encoded_bytes())?;
+        fs::write(
+            files.join("kernel-directory"),
+            kernel.canonicalize()?.as_os_str().as_encoded_bytes(),
+        )?;
         fs::write(files.join("command"), self.script(command)?)?;
         let archive = "./busybox find . | ./busybox cpio -o -H newc >../initramfs";
         Command::new("sh").args(["-c", archive]).current_dir(&files).run()
@@ -92,7 +114,9 @@ impl Machine<'_> {
     fn script(&self, command: &Command) -> Result<String> {
         let directory = quote(std::env::current_dir()?.as_os_str());
         let network = match self.network {
-            Network::User => "/vm/busybox ip address add 10.0.2.15/24 dev eth0\n/vm/busybox ip link set eth0 up\n",
+            Network::User => {
+                "/vm/busybox ip address add 10.0.2.15/24 dev eth0\n/vm/busybox ip link set eth0 up\n"
+            }
             Network::None | Network::Tap(_) => "",
         };
         let mut words = vec!["HOME=/root TMPDIR=/scratch".to_owned()];
@@ -106,28 +130,72 @@ impl Machine<'_> {
         let network = match self.network {
             Network::None => "none".to_owned(),
             Network::User => "user,ipv6=off,model=virtio-net-pci".to_owned(),
-            Network::Tap(device) => format!("tap,ifname={device},script=no,downscript=no,model=virtio-net-pci"),
+            Network::Tap(device) => {
+                format!("tap,ifname={device},script=no,downscript=no,model=virtio-net-pci")
+            }
         };
         let mut qemu = Command::new("timeout");
-        qemu.args(["--foreground", TIME_LIMIT, "qemu-system-x86_64"]).env("PATH", setup::path()).current_dir(boot);
+        qemu.args(["--foreground", TIME_LIMIT, "qemu-system-x86_64"])
+            .env("PATH", setup::path())
+            .current_dir(boot);
         // Emulated AVX is slower than the code that programs fall back on without it.
-        qemu.args(["-nodefaults", "-display", "none", "-no-reboot", "-accel", "tcg", "-cpu", "Westmere"])
-            .args(["-smp", "2", "-m", "3G", "-nic", &network, "-serial", "file:console"])
-            .args(["-initrd", "initramfs", "-append", "console=ttyS0 quiet panic=-1 mitigations=off", "-kernel"])
-            .arg(kernel.join("vmlinuz"))
-            .args(["-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"])
-            .args(["-device", "virtio-serial-pci"])
-            .args(["-chardev", "file,id=output,path=/dev/stdout,append=on", "-device", "virtserialport,nr=1,chardev=output"])
-            .args(["-chardev", "file,id=status,path=status", "-device", "virtserialport,nr=2,chardev=status"]);
+        qemu.args([
+            "-nodefaults",
+            "-display",
+            "none",
+            "-no-reboot",
+            "-accel",
+            "tcg",
+            "-cpu",
+            "Westmere",
+        ])
+        .args(["-smp", "2", "-m", "3G", "-nic", &network, "-serial", "file:console"])
+        .args([
+            "-initrd",
+            "initramfs",
+            "-append",
+            "console=ttyS0 quiet panic=-1 mitigations=off",
+            "-kernel",
+        ])
+        .arg(kernel.join("vmlinuz"))
+        .args([
+            "-virtfs",
+            "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
+        ])
+        .args(["-device", "virtio-serial-pci"])
+        .args([
+            "-chardev",
+            "file,id=output,path=/dev/stdout,append=on",
+            "-device",
+            "virtserialport,nr=1,chardev=output",
+        ])
+        .args([
+            "-chardev",
+            "file,id=status,path=status",
+            "-device",
+            "virtserialport,nr=2,chardev=status",
+        ]);
         // QEMU opens /dev/stdout anew, which works for a pipe and not for everything that ours may be.
-        let mut qemu = qemu.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().context("cannot start QEMU")?;
-        std::io::copy(&mut qemu.stdout.take().context("QEMU has no output")?, &mut std::io::stdout())?;
+        let mut qemu = qemu
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .spawn()
+            .context("cannot start QEMU")?;
+        std::io::copy(
+            &mut qemu.stdout.take().context("QEMU has no output")?,
+            &mut std::io::stdout(),
+        )?;
         std::io::stdout().flush()?;
         let ended = qemu.wait()?;
-        let read = |name| String::from_utf8_lossy(&fs::read(boot.join(name)).unwrap_or_default()).into_owned();
+        let read = |name| {
+            String::from_utf8_lossy(&fs::read(boot.join(name)).unwrap_or_default()).into_owned()
+        };
         match read("status").trim() {
             "0" => Ok(()),
-            "" => bail!("the guest stopped before its command did (QEMU: {ended}); its console:\n{}", read("console")),
+            "" => bail!(
+                "the guest stopped before its command did (QEMU: {ended}); its console:\n{}",
+                read("console")
+            ),
             status => bail!("the command exited with status {status}"),
         }
     }

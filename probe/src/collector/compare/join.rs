@@ -77,7 +77,8 @@ pub fn why_gone(failure: &Failure, facts: &PodFacts) -> Option<&'static str> {
     } else if facts.deleting {
         Some("the pod is being deleted")
     } else {
-        matches!(facts.phase.as_deref(), Some("Succeeded" | "Failed")).then_some("the pod has ended")
+        matches!(facts.phase.as_deref(), Some("Succeeded" | "Failed"))
+            .then_some("the pod has ended")
     }
 }
 
@@ -107,7 +108,8 @@ fn judge_pods(
         };
         failure.scope = Scope::Node;
         failure.evidence.push(evidence.clone());
-        let recent = failure.last_seen.is_some_and(|last| now.duration_since(last) <= STILL_FAILING);
+        let recent =
+            failure.last_seen.is_some_and(|last| now.duration_since(last) <= STILL_FAILING);
         if recent && !failure.recovered {
             changed |= blame_the_plugin(&mut node.findings, failure, evidence, now);
         }

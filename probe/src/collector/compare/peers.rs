@@ -53,7 +53,10 @@ fn merged(found: &[(&str, &Finding)], total: usize) -> Option<ClusterFinding> {
         caused_by: None,
         ..example.clone()
     };
-    Some(ClusterFinding { finding, nodes: found.iter().map(|(node, _)| node.to_string()).collect() })
+    Some(ClusterFinding {
+        finding,
+        nodes: found.iter().map(|(node, _)| node.to_string()).collect(),
+    })
 }
 
 /// The nodes that have a rare value of a setting on which the others largely agree.

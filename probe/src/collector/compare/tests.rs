@@ -103,7 +103,8 @@ fn a_rollout_excuses_only_a_short_gap_that_it_can_cause() {
     assert_eq!((short.verdict, short.findings[0].severity), (Verdict::Healthy, Severity::Info));
     assert_eq!(short.failures[0].expected_reason, facts.rollout);
 
-    let slow_clock = NodeStatus { clock_skew_seconds: -3600, ..failing("a", Cause::CniTimeout, 61) };
+    let slow_clock =
+        NodeStatus { clock_skew_seconds: -3600, ..failing("a", Cause::CniTimeout, 61) };
     assert_eq!(with_facts(slow_clock, &facts).verdict, Verdict::Healthy);
     for fault in [failing("a", Cause::CniConfigMissing, 6), failing("a", Cause::BondDown, 1)] {
         assert_eq!(with_facts(fault, &facts).verdict, Verdict::Failing);

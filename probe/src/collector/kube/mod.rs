@@ -26,8 +26,8 @@ use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use self::events::Events;
 use self::nodes::Nodes;
-pub use self::objects::is_name;
 use self::objects::Object;
+pub use self::objects::is_name;
 use self::pace::Pace;
 use self::pods::{PodKey, Recent, Waiting};
 use self::review::Reviews;

@@ -28,8 +28,11 @@ impl PodKey {
     pub fn new(pod: &PodRef) -> Option<Self> {
         let (namespace, name) = (pod.namespace.clone()?, pod.name.clone()?);
         let fits = pod.uid.as_ref().is_none_or(|uid| uid.len() <= MAX_UID);
-        (is_name(&namespace) && is_name(&name) && fits)
-            .then(|| Self { namespace, name, uid: pod.uid.clone() })
+        (is_name(&namespace) && is_name(&name) && fits).then(|| Self {
+            namespace,
+            name,
+            uid: pod.uid.clone(),
+        })
     }
 }
 
@@ -46,7 +49,11 @@ impl Waiting {
     /// A pod that finds no room is asked for again at its next failure.
     pub fn push(&mut self, pod: PodKey, failure: Option<&Failure>) {
         let brief = || {
-            failure.map(|it| Failure { message: Default::default(), evidence: vec![], ..it.clone() })
+            failure.map(|it| Failure {
+                message: Default::default(),
+                evidence: vec![],
+                ..it.clone()
+            })
         };
         if let Some(waiting) = self.pods.get_mut(&pod) {
             *waiting = brief().or(waiting.take());

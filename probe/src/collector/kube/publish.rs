@@ -18,7 +18,8 @@ const KEYS: [&str; 3] = ["ca.crt", "ca.key", "signing.key"];
 pub async fn keys(server: &ApiServer, namespace: &str, fresh: Keys) -> anyhow::Result<Keys> {
     let name = format!("the Secret {namespace}/{}", names::SECRET);
     let path = format!("/api/v1/namespaces/{namespace}/secrets/{}", names::SECRET);
-    let mut secret: Value = server.get(&path).await.with_context(|| format!("cannot read {name}"))?;
+    let mut secret: Value =
+        server.get(&path).await.with_context(|| format!("cannot read {name}"))?;
     let stored = KEYS.map(|key| {
         String::from_utf8(BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()?).ok()
     });

@@ -90,7 +90,10 @@ impl Reviews {
     pub fn new(options: &Options) -> Self {
         Self {
             namespace: options.namespace.clone(),
- agent_account: format!("system:serviceaccount:{}:{}", options.namespace, options.agent_service_account),
+            agent_account: format!(
+                "system:serviceaccount:{}:{}",
+                options.namespace, options.agent_service_account
+            ),
             agents: Gate::new(100, 32),
             readers: Gate::new(10, 8),
             allowed: Mutex::default(),
@@ -119,7 +122,12 @@ impl Reviews {
         Ok(pod.spec.node_name)
     }
 
-    pub async fn reader(&self, server: &ApiServer, token: &str, permission: Permission) -> Result<(), Denial> {
+    pub async fn reader(
+        &self,
+        server: &ApiServer,
+        token: &str,
+        permission: Permission,
+    ) -> Result<(), Denial> {
         let key = (digest(&SHA256, token.as_bytes()).as_ref().to_vec(), permission);
         let fresh = |at: &Instant| at.elapsed() < REMEMBER_READER;
         if locked(&self.allowed).get(&key).is_some_and(fresh) {
@@ -165,10 +173,16 @@ impl Reviews {
 }
 
 /// Without an audience, the token must be one for the API server itself.
-async fn authenticate(server: &ApiServer, token: &str, audience: Option<&str>) -> Result<User, Denial> {
+async fn authenticate(
+    server: &ApiServer,
+    token: &str,
+    audience: Option<&str>,
+) -> Result<User, Denial> {
     let invalid = || {
         let audience = audience.unwrap_or("of the API server");
-        Denial::Unauthenticated(format!("the token has expired, or is not one for the audience {audience}"))
+        Denial::Unauthenticated(format!(
+            "the token has expired, or is not one for the audience {audience}"
+        ))
     };
     if token.is_empty() {
         return Err(invalid());

@@ -82,7 +82,8 @@ struct Search {
 
 impl Search {
     fn routes(&self) -> anyhow::Result<Vec<Route>> {
-        let learnt: Vec<_> = locked(&self.learnt).iter().map(|at| format!("https://{at}")).collect();
+        let learnt: Vec<_> =
+            locked(&self.learnt).iter().map(|at| format!("https://{at}")).collect();
         let guesses = self.guesses.iter().filter(|url| !learnt.contains(url));
         learnt.iter().chain(guesses).map(|url| Route::new(&self.base, url)).collect()
     }

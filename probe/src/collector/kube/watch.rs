@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::{TryStreamExt, future};
+use futures_util::{StreamExt, future};
 use http::Method;
 use kube::api::WatchEvent;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -103,9 +103,9 @@ async fn watch<T: Object + Clone + DeserializeOwned>(
         WATCH.as_secs()
     );
     let events = route.client.request_events::<T>(request(&Method::GET, &path, &Value::Null)?);
-    let mut events = pin!(events.await.map_err(failed)?.into_stream());
-    while let Some(event) = events.try_next().await.map_err(failed)? {
-        match event {
+    let mut events = pin!(events.await.map_err(failed)?);
+    while let Some(event) = events.next().await {
+        match event.map_err(failed)? {
             WatchEvent::Added(object) | WatchEvent::Modified(object) => {
                 version.clone_from(&object.metadata().resource_version);
                 apply(Change::Put(object));
