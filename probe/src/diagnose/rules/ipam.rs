@@ -1,8 +1,66 @@
-//! Rules.
+//! host-local ranges that are full, or held by sandboxes that are gone.
 
 use crate::diagnose::fault::Fault;
 use crate::diagnose::node::Node;
+use crate::model::cause::Cause;
+use crate::model::ipam::{Leak, Pool};
+use crate::model::observation::Source;
+use crate::model::report::Severity;
+use crate::render::text::shell_word;
 
-pub fn faults(_node: &Node) -> Vec<Fault> {
-    Vec::new()
+/// An unclean reboot strands a few leases on any node, and they do no harm.
+const HARMLESS_LEAK: u64 = 9;
+
+pub fn faults(node: &Node) -> Vec<Fault> {
+    let pools = node.ipam().into_iter().flat_map(|ipam| &ipam.networks);
+    pools
+        .flat_map(|pool| {
+            [refused(pool), exhausted(pool), pool.leak.as_ref().map(|leak| leaked(pool, leak))]
+        })
+        .flatten()
+        .collect()
+}
+
+fn refused(pool: &Pool) -> Option<Fault> {
+    Some(super::cni::invalid(
+        &pool.config,
+        pool.refused.as_ref()?,
+        "host-local refuses it for every new pod",
+    ))
+}
+
+fn exhausted(pool: &Pool) -> Option<Fault> {
+    let full = pool.range_sets.iter().find(|set| set.full)?;
+    let summary = format!(
+        "The network {} has no free address in {}, so no new pod can start.",
+        pool.network, full.label
+    );
+    let fault = Fault::critical(Cause::IpamExhausted, &*pool.network, summary)
+        .evidence(Source::Ipam, &full.label, format!("{0} of {0} addresses leased", full.capacity))
+        .confirm(format!("ls {}; crictl pods --state ready", shell_word(&pool.directory)));
+    Some(fault.fix(match pool.leak {
+        Some(_) => "remove the leases of sandboxes that are gone, as ipam-leak shows; that disturbs nothing",
+        None => "move pods to other nodes, or add a range; running pods keep their addresses",
+    }))
+}
+
+fn leaked(pool: &Pool, leak: &Leak) -> Fault {
+    let holders = if leak.gone == 1 {
+        "1 sandbox that is".to_owned()
+    } else {
+        format!("{} sandboxes that are", leak.gone)
+    };
+    let summary =
+        format!("The network {} still reserves addresses for {holders} gone.", pool.network);
+    let presses =
+        pool.range_sets.iter().any(|set| set.full || leak.gone >= set.capacity.div_ceil(10));
+    let severity =
+        if presses || leak.gone > HARMLESS_LEAK { Severity::Warning } else { Severity::Info };
+    let directory = shell_word(&pool.directory);
+    Fault { severity, ..Fault::warning(Cause::IpamLeak, &*pool.network, summary) }
+        .evidence(Source::Ipam, "sandboxes with a lease", leak.gone.saturating_add(leak.live.0))
+        .evidence(Source::Ipam, "sandboxes on the node", leak.live.0)
+        .evidence(Source::Ipam, "oldest suspect lease", format!("{}/{}", pool.directory, leak.example.0))
+        .confirm(format!("ids=$(crictl pods -q --no-trunc) && grep -LF \"$ids\" {directory}/*[.:]* | grep -v last_reserved"))
+        .fix("remove only the files that this lists, which disturbs nothing; if a live pod's lease goes, its address is given out twice")
 }

@@ -72,7 +72,8 @@ impl Daemon {
     fn serve(&self, mut stream: UnixStream) {
         let Some((path, body)) = read_request(&mut stream) else { return };
         let reply = match serde_json::from_slice(&body) {
-            _ if self.other_paths.contains(&path.as_str()) => response("200 OK", ""),
+            // Go answers `OPTIONS *` before any handler.
+            _ if path == "*" || self.other_paths.contains(&path.as_str()) => response("200 OK", ""),
             Ok(call) if path == self.cni_path => self.answer(&call),
             _ => {
                 log("error", &format!("http not found: {path}"));
