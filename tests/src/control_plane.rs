@@ -16,7 +16,7 @@ use crate::{
 
 const STATE: &str = "/run/lab/control-plane";
 const LOOPBACK: &str = "127.0.0.1:6443";
-/// `10.0.2.2` is the host as QEMU's user network shows it, and `172.20.0.1` HyperShift's local proxy.
+/// The last three are the host as QEMU shows it, HyperShift's local proxy, and the `kubernetes` Service.
 const HOSTS: &[&str] = &[
     API_NAME,
     API_ADDRESS,
@@ -29,6 +29,7 @@ const HOSTS: &[&str] = &[
     "2001:db8::5",
     "10.0.2.2",
     "172.20.0.1",
+    "172.30.0.1",
 ];
 
 /// It has RBAC and service account tokens, and no controller manager or scheduler.
