@@ -74,6 +74,11 @@ impl Host {
         self.with(path.as_ref(), |real| fs::metadata(real))
     }
 
+    pub fn modified(&self, path: impl AsRef<Path>) -> Option<jiff::Timestamp> {
+        let exact = jiff::Timestamp::try_from(self.metadata(path).ok()?.modified().ok()?).ok()?;
+        jiff::Timestamp::from_millisecond(exact.as_millisecond()).ok()
+    }
+
     pub fn exists(&self, path: impl AsRef<Path>) -> bool {
         self.resolve(path).is_ok()
     }

@@ -1,10 +1,41 @@
-//! `podsonde agent`.
+//! `podsonde agent`: the daemon.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use super::delivery::DeliveryOptions;
+use super::listen::ListenOptions;
+use super::options::{NodeOptions, STATE_DIR};
+use crate::agent;
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not written yet")
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to keep history, the last report and a copy of this binary
+    #[arg(long, env = "PODSONDE_STATE_DIR", value_name = "DIR", default_value = STATE_DIR)]
+    state_dir: PathBuf,
+    #[command(flatten)]
+    listen: ListenOptions,
+    #[command(flatten)]
+    delivery: DeliveryOptions,
+    #[command(flatten)]
+    node: NodeOptions,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    agent::footprint::prepare();
+    let context = args.node.context()?;
+    let options = agent::Options {
+        node: args.node.node_name(&context.host),
+        context,
+        state_dir: args.state_dir,
+        grace: args.node.grace,
+        attach: args.node.attach(),
+        serve: args.listen.options()?,
+        recorder: args.delivery.options()?,
+    };
+    let runtime = super::runtime()?;
+    let result = runtime.block_on(async { agent::run(options, super::termination()?).await });
+    // A write to a stalled disk must not keep the process from ending.
+    runtime.shutdown_background();
+    result.map(|()| ExitCode::SUCCESS)
 }

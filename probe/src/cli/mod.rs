@@ -81,7 +81,7 @@ pub fn run() -> ExitCode {
     let cli = Cli::parse();
     // A debug pod merges stderr into stdout, where a log line would spoil `check -o json`.
     let usual = match cli.command {
-        Command::Check(_) => LevelFilter::OFF,
+        Command::Check(ref args) if !args.is_for_a_person() => LevelFilter::OFF,
         _ => LevelFilter::INFO,
     };
     output::start_logging(cli.log_level.unwrap_or(usual));

@@ -7,8 +7,11 @@ use clap::ValueEnum;
 use jiff::SignedDuration;
 
 use crate::host::Host;
-use crate::sources::Context;
+use crate::sources::kubeconfig::Url;
 use crate::sources::trace::Attach;
+use crate::sources::{Context, credentials};
+
+pub const STATE_DIR: &str = "/var/lib/podsonde";
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
 enum AttachOption {
@@ -28,8 +31,8 @@ pub struct NodeOptions {
     #[arg(long, env = "PODSONDE_NODE_NAME", value_name = "NAME")]
     node_name: Option<String>,
     /// The API server [default: from the kubelet's kubeconfig]
-    #[arg(long, env = "PODSONDE_API_URL", value_name = "URL")]
-    api_url: Option<String>,
+    #[arg(long, env = "PODSONDE_API_URL", value_name = "URL", value_parser = url)]
+    api_url: Option<Url>,
     /// How long a fault is expected after a boot, a network rollout or a machine-config update
     #[arg(long, env = "PODSONDE_GRACE", value_name = "DURATION", default_value = "5m", value_parser = duration)]
     pub grace: SignedDuration,
@@ -45,6 +48,18 @@ impl NodeOptions {
         }
         let host = self.host_root.as_ref().map_or_else(Host::detect, Host::new);
         Ok(Context { host, api_url: self.api_url.clone() })
+    }
+
+    pub fn node_name(&self, host: &Host) -> String {
+        let in_file =
+            || Some(host.read_text("/etc/hostname").ok()?.lines().next()?.trim().to_lowercase());
+        let own = || Some(nix::unistd::gethostname().ok()?.to_string_lossy().to_lowercase());
+        let given = |name: &String| !name.is_empty();
+        (self.node_name.clone().filter(given))
+            .or_else(|| credentials::node_name(host))
+            .or_else(|| in_file().filter(|name| given(name) && host.root() != "/"))
+            .or_else(own)
+            .unwrap_or_default()
     }
 
     /// `None` for `off`.
@@ -66,4 +81,9 @@ pub fn duration(text: &str) -> Result<SignedDuration, String> {
     parsed
         .filter(|duration| !duration.is_negative() && duration.as_hours() <= 366 * 24)
         .ok_or_else(|| "expected a duration of up to a year, such as 30s, 5m or 1h30m".to_owned())
+}
+
+fn url(text: &str) -> Result<Url, String> {
+    Url::parse(text, "https")
+        .ok_or_else(|| "expected a URL such as https://api-int.example.com:6443".to_owned())
 }

@@ -12,7 +12,7 @@ use crate::model::call::{CallResult, CniCall, Verb};
 use crate::model::cause::{Cause, Scope};
 use crate::model::logs::{LoggedFailure, Origin};
 use crate::model::observation::Source;
-use crate::model::pod::PodRef;
+use crate::model::pod::{PodKey, PodRef};
 use crate::model::report::Evidence;
 use crate::model::stamp::Stamp;
 use crate::model::timeline::{Record, Timeline, fingerprint};
@@ -37,24 +37,15 @@ pub struct Try {
     pub evidence: Vec<Evidence>,
 }
 
-type PodName = (Option<String>, Option<String>);
-
-pub fn pod_name(pod: &PodRef) -> PodName {
-    (pod.namespace.clone(), pod.name.clone())
-}
-
 /// Oldest first.
 pub fn tries(timeline: &Timeline, now: Stamp) -> Vec<Try> {
     let mut seen = Vec::new();
-    let mut successes: HashMap<PodName, Stamp> = HashMap::new();
+    let mut successes: HashMap<PodKey, Stamp> = HashMap::new();
     for record in &timeline.records {
         match record {
-            Record::Call(call) if call.verb == Verb::Add && call.result == CallResult::Ok => {
-                // containerd sets up loopback apart, and that says nothing of the pod's network.
-                if call.plugin != "loopback" && call.pod.name.is_some() {
-                    let last = successes.entry(pod_name(&call.pod)).or_insert(call.started);
-                    *last = later(*last, call.started);
-                }
+            Record::Call(call) if call::gave_sandbox(call) => {
+                let last = successes.entry(call.pod.key()).or_insert(call.started);
+                *last = later(*last, call.started);
             }
             Record::Call(call) if call.verb == Verb::Add => seen.extend(traced(call)),
             Record::Failure(failure) => seen.push(logged(failure, record.key())),
@@ -65,7 +56,7 @@ pub fn tries(timeline: &Timeline, now: Stamp) -> Vec<Try> {
     seen.sort_by_key(|one| (one.error.sandbox_id.is_none(), one.counts.keys().next().copied()));
     let mut tries = merged(seen);
     for one in &mut tries {
-        let success = successes.get(&pod_name(&one.error.pod));
+        let success = successes.get(&one.error.pod.key());
         one.recovered =
             success.zip(one.last).is_some_and(|(&success, last)| not_after(last, success));
     }
@@ -76,16 +67,16 @@ pub fn tries(timeline: &Timeline, now: Stamp) -> Vec<Try> {
 fn merged(seen: Vec<Try>) -> Vec<Try> {
     let mut tries: Vec<Try> = Vec::new();
     let mut by_id: HashMap<String, usize> = HashMap::new();
-    let mut by_pod: HashMap<(PodName, Cause), Vec<usize>> = HashMap::new();
+    let mut by_pod: HashMap<(PodKey, Cause), Vec<usize>> = HashMap::new();
     for one in seen {
         let position = by_id.get(&one.id).copied().or_else(|| {
-            let peers = by_pod.get(&(pod_name(&one.error.pod), one.error.cause))?;
+            let peers = by_pod.get(&(one.error.pod.key(), one.error.cause))?;
             let nameless = one.error.sandbox_id.is_none();
             peers.iter().copied().find(|&peer| nameless && tries[peer].is_echoed_by(&one))
         });
         let (position, was) = match position {
             Some(position) => {
-                let was = (pod_name(&tries[position].error.pod), tries[position].error.cause);
+                let was = (tries[position].error.pod.key(), tries[position].error.cause);
                 tries[position].absorb(one);
                 (position, Some(was))
             }
@@ -95,7 +86,7 @@ fn merged(seen: Vec<Try>) -> Vec<Try> {
                 (tries.len() - 1, None)
             }
         };
-        let key = (pod_name(&tries[position].error.pod), tries[position].error.cause);
+        let key = (tries[position].error.pod.key(), tries[position].error.cause);
         if was.as_ref() != Some(&key) {
             by_pod.entry(key).or_default().push(position);
         }

@@ -1,7 +1,7 @@
 //! What a traced call says about itself, before the node's state is considered.
 
 use crate::message::{self, Manner, Parsed};
-use crate::model::call::{CallResult, CniCall, Exchange};
+use crate::model::call::{CallResult, CniCall, Exchange, Verb};
 use crate::model::cause::Cause;
 
 /// The call's error, corrected by what its sockets show: a shim drops the errno of its connects.
@@ -41,4 +41,12 @@ pub fn dead_socket(call: &CniCall) -> Option<&Exchange> {
 
 fn awaits_reply(call: &CniCall) -> bool {
     call.sockets.iter().any(|socket| socket.request.is_some() && socket.status.is_none())
+}
+
+/// containerd sets up loopback apart, and that says nothing of the pod's network.
+pub fn gave_sandbox(call: &CniCall) -> bool {
+    call.verb == Verb::Add
+        && call.result == CallResult::Ok
+        && call.plugin != "loopback"
+        && call.pod.name.is_some()
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::SignedDuration;
 
-use super::attempts::{Try, pod_name};
+use super::attempts::Try;
 use super::blame::{Blame, blame};
 use super::expected::Windows;
 use super::fault::Fault;
@@ -12,8 +12,8 @@ use super::history::History;
 use super::period::{Ground, Period, earlier, later};
 use crate::model::cause::{Cause, Scope};
 use crate::model::observation::Source;
-use crate::model::report::{Failure, Severity};
-use crate::render::text::{counted, pod_name as shown};
+use crate::model::report::{Failure, Severity, UNEXPLAINED_SUBJECT};
+use crate::render::text::{counted, pod_name};
 
 /// Unexplained failures are critical once this many have come, over at least this long.
 const GOING_ON: (u64, SignedDuration) = (3, SignedDuration::from_secs(120));
@@ -33,7 +33,7 @@ pub fn judge(
     let mut last_blame: HashMap<_, Blame> = HashMap::new();
     let judge = |one: Try| {
         let mut blame = blame(&one, periods, history);
-        let pod = pod_name(&one.error.pod);
+        let pod = one.error.pod.key();
         if one.error.cause != Cause::SandboxNameReserved {
             last_blame.insert(pod, blame.clone());
         } else if let Some(before) = last_blame.get(&pod).filter(|_| one.error.pod.name.is_some()) {
@@ -103,7 +103,7 @@ fn period_of(tries: &[&Try], history: &History) -> Option<Period> {
     let since = tries.iter().filter_map(|one| one.first).reduce(earlier)?;
     let last = tries.iter().filter_map(|one| one.last).reduce(later)?;
     let count = tries.iter().fold(0u64, |sum, one| sum.saturating_add(one.count()));
-    let pods: BTreeSet<_> = tries.iter().map(|one| pod_name(&one.error.pod)).collect();
+    let pods: BTreeSet<_> = tries.iter().map(|one| one.error.pod.key()).collect();
     let cause = newest.error.cause;
     let summary = format!(
         "{} of {} that nothing in the node's state explains. {}",
@@ -112,9 +112,9 @@ fn period_of(tries: &[&Try], history: &History) -> Option<Period> {
         cause.entry().meaning,
     );
     let source = if newest.counts.contains_key(&None) { Source::Trace } else { Source::Journal };
-    let mut fault = Fault::warning(cause, "sandboxes", summary).evidence(
+    let mut fault = Fault::warning(cause, UNEXPLAINED_SUBJECT, summary).evidence(
         source,
-        shown(&newest.error.pod),
+        pod_name(&newest.error.pod),
         &newest.error.innermost,
     );
     fault.evidence.extend(newest.evidence.iter().cloned());
@@ -160,8 +160,7 @@ pub fn grouped(tries: &[(&Try, Failure)]) -> Vec<Failure> {
         // Errors that name no pod and have no known cause are alike only if they read alike.
         let text = (failure.pod.name.is_none() && failure.cause == Cause::Unknown)
             .then_some(&failure.message);
-        let key =
-            (pod_name(&failure.pod), failure.cause, failure.root_cause, failure.expected, text);
+        let key = (failure.pod.key(), failure.cause, failure.root_cause, failure.expected, text);
         groups.entry(key).or_default().push(entry);
     }
     let mut failures: Vec<Failure> =

@@ -46,8 +46,7 @@ impl<'a> History<'a> {
             }
         }
         // An earlier boot comes first, even if its clock was ahead.
-        let boot = |stamp: Stamp| stamp.uptime.map(|uptime| uptime.boot);
-        observations.sort_by_key(|seen| (boot(seen.since) == boot(now), seen.since.since(now)));
+        observations.sort_by_key(|seen| (seen.since.boot() == now.boot(), seen.since.since(now)));
         disruptions.sort_by_key(|event| event.at.since(now));
         let first = |source| observations.iter().position(|seen| seen.source == source);
         let start = JOINED_SOURCES.into_iter().filter_map(first).max();
@@ -83,27 +82,25 @@ impl<'a> History<'a> {
     pub fn periods(&self) -> Vec<Period> {
         let mut replay = Replay::default();
         let mut latest: BTreeMap<Source, &Observation> = BTreeMap::new();
-        let mut heard = 0;
+        let (mut boot_began, mut heard) = (0, 0);
         let mut judging = false;
         for changes in self.observations.chunk_by(|a, b| a.since == b.since) {
             let moment = changes[0].since;
+            // What an earlier boot saw says nothing about this one.
+            if self.observations[boot_began].since.boot() != moment.boot() {
+                let last_look = latest.values().map(|seen| seen.confirmed).reduce(later);
+                replay.end_all(last_look.unwrap_or(moment));
+                latest.clear();
+                boot_began = heard;
+            }
             heard += changes.len();
             judging |= Some(moment) == self.start;
             let replaced = changes.iter().filter_map(|seen| latest.insert(seen.source, seen));
             let last_look = replaced.map(|seen| seen.confirmed).reduce(later);
+            replay.observations = &self.observations[boot_began..heard];
             if judging {
-                let boot = |stamp: Stamp| stamp.uptime.map(|uptime| uptime.boot);
-                if last_look.is_some_and(|look| boot(look) != boot(moment)) {
-                    replay.end_all(last_look.unwrap_or(moment));
-                }
-                // What an earlier boot saw says nothing about this one.
-                let this_boot = self.observations[..heard]
-                    .iter()
-                    .rposition(|seen| boot(seen.since) != boot(moment));
-                let observations = &self.observations[this_boot.map_or(0, |last| last + 1)..heard];
-                let node = Node { name: self.name, now: moment, observations };
+                let node = Node { name: self.name, now: moment, observations: replay.observations };
                 replay.step(self, &node, last_look.unwrap_or(moment));
-                replay.observations = observations;
             }
         }
         // Some rules depend on the time alone.

@@ -76,7 +76,7 @@ fn runs(timeline: &Timeline, history: &History) -> Vec<(Period, u64)> {
         })
         .collect();
     errors.sort_by_key(|error| error.first.map(|first| first.since(history.now)));
-    let mut runs: BTreeMap<(&str, Cause, bool), Vec<(Period, u64)>> = BTreeMap::new();
+    let mut runs: BTreeMap<_, Vec<(Period, u64)>> = BTreeMap::new();
     for error in errors {
         let parsed = message::parse(&error.message);
         let Some(what) = complaint(parsed.cause) else { continue };

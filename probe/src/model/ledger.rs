@@ -11,6 +11,7 @@ use super::timeline::{Record, Timeline};
 /// Failed calls and log entries in memory. The store and the collector keep the older ones.
 const MAX_EVENTS: usize = 2000;
 const MAX_OBSERVATIONS: usize = 400;
+const MAX_DISRUPTIONS: usize = 200;
 
 #[derive(Debug, Default)]
 pub struct Ledger {
@@ -27,6 +28,22 @@ impl Ledger {
 
     pub fn timeline(&self) -> &Timeline {
         &self.timeline
+    }
+
+    pub fn into_timeline(self) -> Timeline {
+        self.timeline
+    }
+
+    pub fn is_overfull(&self) -> bool {
+        self.timeline.records.len() > MAX_EVENTS + MAX_OBSERVATIONS + MAX_DISRUPTIONS
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.positions.contains_key(key)
+    }
+
+    pub fn all_current(&self) -> impl Iterator<Item = &Observation> {
+        self.open.keys().filter_map(|&source| self.current(source))
     }
 
     /// Adds a record or replaces the one with its key, and says whether that changed anything.
@@ -54,10 +71,9 @@ impl Ledger {
 
     /// Records a reading. Gives `true` if it is news, and `false` if it confirms the last one.
     pub fn observe(&mut self, source: Source, at: Stamp, reading: Reading) -> bool {
-        let boot = |stamp: Stamp| stamp.uptime.map(|uptime| uptime.boot);
         let since = self
             .current(source)
-            .filter(|last| last.reading == reading && boot(last.since) == boot(at))
+            .filter(|last| last.reading == reading && last.since.boot() == at.boot())
             .map(|last| last.since);
         let seen = Observation { source, since: since.unwrap_or(at), confirmed: at, reading };
         self.add(Record::Observation(seen));
@@ -67,12 +83,20 @@ impl Ledger {
     /// Forgets what is older than `age` and what exceeds the limits, but no current observation.
     pub fn trim(&mut self, now: Stamp, age: SignedDuration) {
         let mut doomed = self.surplus_events();
-        let mut observations = 0;
+        let (mut observations, mut disruptions) = (0, 0);
         for (position, record) in self.timeline.records.iter().enumerate().rev() {
             let is_observation = matches!(record, Record::Observation(_));
             observations += usize::from(is_observation);
-            let too_old = record.time().is_some_and(|time| now.since(time) > age);
-            if too_old || (is_observation && observations > MAX_OBSERVATIONS) {
+            // Sources see an old boot or start again at each look, and it would be news each time.
+            let too_old = !matches!(record, Record::Disruption(_))
+                && record.time().is_some_and(|time| now.since(time) > age);
+            disruptions += usize::from(matches!(record, Record::Disruption(_)));
+            let surplus = match record {
+                Record::Observation(_) => observations > MAX_OBSERVATIONS,
+                Record::Disruption(_) => disruptions > MAX_DISRUPTIONS,
+                _ => false,
+            };
+            if too_old || surplus {
                 doomed.insert(position);
             }
         }

@@ -19,6 +19,7 @@ pub mod outcome;
 pub mod ovs;
 pub mod pod;
 pub mod report;
+pub mod saved;
 pub mod stamp;
 pub mod timeline;
 pub mod uplink;

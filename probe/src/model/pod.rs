@@ -13,3 +13,12 @@ pub struct PodRef {
     #[serde(rename = "pod_uid")]
     pub uid: Option<String>,
 }
+
+/// Namespace and name: what every source that names a pod agrees on.
+pub type PodKey = (Option<String>, Option<String>);
+
+impl PodRef {
+    pub fn key(&self) -> PodKey {
+        (self.namespace.clone(), self.name.clone())
+    }
+}

@@ -12,6 +12,8 @@ use super::uplink::UplinkNode;
 use crate::redact::Redacted;
 
 pub const SCHEMA: u32 = 1;
+/// The subject of a finding that is made of failures which nothing else explains.
+pub const UNEXPLAINED_SUBJECT: &str = "sandboxes";
 
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,

@@ -60,6 +60,10 @@ impl Stamp {
         Self { wall, uptime: None }
     }
 
+    pub fn boot(self) -> Option<BootId> {
+        self.uptime.map(|uptime| uptime.boot)
+    }
+
     /// Time from `earlier` to this stamp, by the monotonic clock where both share a boot.
     pub fn since(self, earlier: Self) -> SignedDuration {
         match (self.uptime, earlier.uptime) {

@@ -7,13 +7,19 @@ pub mod cni_config;
 pub mod credentials;
 pub mod daemons;
 pub mod dns;
+mod environment;
+pub mod file_events;
 pub mod ipam;
 pub mod kubeconfig;
+pub mod lifecycle;
 pub mod limits;
 pub mod links;
 pub mod logs;
 pub mod ovs;
+mod proxy;
+pub mod survey;
 pub mod trace;
+mod workers;
 
 use crate::host::Host;
 use crate::model::observation::Unseen;
@@ -22,7 +28,7 @@ use crate::model::observation::Unseen;
 pub struct Context {
     pub host: Host,
     /// Overrides the server in the kubelet's kubeconfig.
-    pub api_url: Option<String>,
+    pub api_url: Option<kubeconfig::Url>,
 }
 
 /// Runs a source's asynchronous part on the source's own thread.

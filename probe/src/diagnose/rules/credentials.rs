@@ -1,8 +1,72 @@
-//! Rules.
+//! Certificates and tokens that have expired, or that should have been renewed by now.
 
+use jiff::{SignedDuration, Timestamp};
+
+use super::api::true_time;
 use crate::diagnose::fault::Fault;
 use crate::diagnose::node::Node;
+use crate::model::cause::Cause;
+use crate::model::credentials::{Credential, CredentialKind};
+use crate::model::observation::Source;
+use crate::render::text::{shell_word, span};
 
-pub fn faults(_node: &Node) -> Vec<Fault> {
-    Vec::new()
+/// Time for a request to be approved and signed, and for the agent to read the new file.
+const RENEWAL_TAKES: SignedDuration = SignedDuration::from_secs(90);
+
+pub fn faults(node: &Node) -> Vec<Fault> {
+    let now = true_time(node);
+    all(node).filter_map(|credential| fault(credential, now)).collect()
+}
+
+/// The credentials that this node takes for expired, and the API server does not.
+pub fn expired_by_clock_alone(node: &Node) -> Vec<String> {
+    let now = true_time(node);
+    let seems_expired =
+        |credential: &&Credential| now < credential.expires && credential.expires <= node.now.wall;
+    all(node).filter(seems_expired).map(name).collect()
+}
+
+fn all<'a>(node: &Node<'a>) -> impl Iterator<Item = &'a Credential> {
+    node.credentials().into_iter().flat_map(|credentials| &credentials.all)
+}
+
+fn name(credential: &Credential) -> String {
+    let kind =
+        if credential.kind == CredentialKind::Token { "token" } else { "client certificate" };
+    format!("{}'s {kind}", credential.owner)
+}
+
+fn fault(credential: &Credential, now: Timestamp) -> Option<Fault> {
+    let Credential { owner, path, expires, .. } = credential;
+    let left = expires.duration_since(now);
+    let mut fault = if !left.is_positive() {
+        let summary = format!("{} expired {} ago.", name(credential), span(left));
+        Fault { began: Some(*expires), ..Fault::critical(Cause::CredentialExpired, owner, summary) }
+    } else {
+        let issued =
+            credential.issued.filter(|_| credential.kind != CredentialKind::Certificate)?;
+        let due = issued.checked_add(expires.duration_since(issued) / 10 * 9).ok()?;
+        if now.duration_since(due) < RENEWAL_TAKES {
+            return None;
+        }
+        let overdue = span(now.duration_since(due));
+        let summary = format!(
+            "{} should have been renewed {overdue} ago, and expires in {}.",
+            name(credential),
+            span(left)
+        );
+        Fault { began: Some(due), ..Fault::warning(Cause::CredentialNotRenewing, owner, summary) }
+    };
+    fault = match credential.kind {
+        // Printing the file would print the token.
+        CredentialKind::Token => fault.confirm(format!("stat -c '%y %n' {}", shell_word(path))).fix_by_restart(format!(
+            "recreate this node's pod that installs {owner}, which writes a new token; running pods keep their network"
+        )),
+        _ if path.ends_with(".pem") || path.ends_with(".crt") => {
+            fault.confirm(format!("openssl x509 -noout -subject -dates -in {}", shell_word(path)))
+        }
+        _ => fault,
+    };
+    let issued = credential.issued.map(|issued| format!("from {issued} ")).unwrap_or_default();
+    Some(fault.evidence(Source::Credentials, path, format!("valid {issued}until {expires}")))
 }

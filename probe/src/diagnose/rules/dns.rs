@@ -1,8 +1,269 @@
-//! Rules.
+//! Whose resolver cannot find the API, and why.
+
+use jiff::Timestamp;
 
 use crate::diagnose::fault::Fault;
 use crate::diagnose::node::Node;
+use crate::message::Manner;
+use crate::model::api::Reach;
+use crate::model::cause::Cause;
+use crate::model::dns::{Answer, Dns, HOST_VIEW, Lookup, MissingFile, ResolverView, listed};
+use crate::model::observation::Source;
+use crate::render::text::{clock_time, shell_word};
 
-pub fn faults(_node: &Node) -> Vec<Fault> {
-    Vec::new()
+const RERUN_PREPENDER: &str = "systemctl restart on-prem-resolv-prepender";
+
+pub fn faults(node: &Node) -> Vec<Fault> {
+    let Some(dns) = node.dns() else { return Vec::new() };
+    let mut faults: Vec<Fault> = dns.missing_file.iter().map(missing_file).collect();
+    let (Some(name), Some((host, daemons))) = (&dns.name, dns.views.split_first()) else {
+        return faults;
+    };
+    let api_answers = node
+        .api()
+        .and_then(|api| api.endpoints.first())
+        .is_some_and(|api| api.reach == Reach::Ready);
+    // On a single node the wildcard for routes leads to the API's address too.
+    let works = |view: &ResolverView| match view.lookup {
+        Lookup::Wildcard { .. } => {
+            api_answers && view.lookup.addresses() == host.lookup.addresses()
+        }
+        _ => view.lookup.resolves() && !view.leads_nowhere,
+    };
+    if works(host) {
+        let stale = daemons.iter().filter(|view| !works(view));
+        faults.extend(stale.map(|view| stale_resolver(node, name, view, host)));
+    } else {
+        let mut fault = host_failure(node, dns, name, host);
+        fault.spares =
+            daemons.iter().filter(|view| works(view)).map(|view| view.view.clone()).collect();
+        faults.push(
+            daemons.iter().fold(fault, |fault, view| with_answers(fault, view, node.now.wall)),
+        );
+    }
+    faults
+}
+
+fn missing_file(file: &MissingFile) -> Fault {
+    let state = match &file.link_to {
+        Some(target) => format!("a link to {target}, which does not exist"),
+        None => "missing".to_owned(),
+    };
+    let summary =
+        format!("{} is {state}, so the kubelet cannot give any sandbox a resolver.", file.path);
+    Fault::critical(Cause::ResolvConfMissing, HOST_VIEW, summary)
+        .evidence(Source::Dns, &file.path, state)
+        .confirm(format!("ls -lL {}", shell_word(&file.path)))
+}
+
+fn host_failure(node: &Node, dns: &Dns, name: &str, host: &ResolverView) -> Fault {
+    let Reason { why, fix } = reason(dns, host);
+    let server =
+        host.conf.servers.first().map(|server| format!("dig @{server} {}", shell_word(name)));
+    let confirm = match host.lookup {
+        Lookup::DnsNotAsked => "grep ^hosts: /etc/nsswitch.conf".to_owned(),
+        _ => format!("cat /etc/resolv.conf; {}", server.unwrap_or_default()),
+    };
+    let fault = Fault::critical(
+        Cause::ApiDnsFailure,
+        HOST_VIEW,
+        format!("The host cannot resolve {name}: {why}."),
+    )
+    .manner(manner(host))
+    .confirm(confirm)
+    .fix(format!("{fix}\nDo not restart the kubelet or a CNI pod until the name resolves."));
+    let mut fault = with_answers(fault, host, node.now.wall);
+    if let Some(header) = &host.conf.header {
+        fault = fault.evidence(Source::Dns, "who wrote it", header);
+    }
+    if let Some(local) = &dns.node_local {
+        let configured = local.configured_by.as_ref().map(|file| format!(" (set up by {file})"));
+        let state = local.answers_at.map(|address| format!("knows the name at {address}"));
+        if configured.is_some() || state.is_some() {
+            let state = state
+                .unwrap_or_else(|| "gives the name at none of the node's addresses".to_owned());
+            fault = fault.evidence(
+                Source::Dns,
+                "node-local resolver",
+                state + &configured.unwrap_or_default(),
+            );
+        }
+    }
+    fault
+}
+
+struct Reason {
+    why: String,
+    fix: String,
+}
+
+fn reason(dns: &Dns, host: &ResolverView) -> Reason {
+    let reason = |why: String, fix: &str| Reason { why, fix: fix.to_owned() };
+    let first = host.answers.0.first();
+    let local = dns.node_local.as_ref();
+    let set_up_by = local.and_then(|local| local.configured_by.as_deref());
+    if host.lookup == Lookup::DnsNotAsked {
+        let line = host.nsswitch.as_deref().unwrap_or_default();
+        let why = format!("nsswitch.conf (hosts: {line}) ends the lookup before DNS is asked");
+        return reason(
+            why,
+            "make the hosts line of /etc/nsswitch.conf read `files dns`; this disturbs nothing",
+        );
+    }
+    if let Some(address) = local.and_then(|local| local.answers_at) {
+        let why = if host.conf.ignored_servers.contains(&address) {
+            format!(
+                "resolv.conf lists the node-local resolver {address} after the third server, where it is never asked"
+            )
+        } else if host.conf.servers.contains(&address) && host.conf.rotate {
+            format!(
+                "`options rotate` sends some lookups past the node-local resolver {address}, to a server that does not know the name"
+            )
+        } else if host.conf.servers.contains(&address) {
+            format!(
+                "resolv.conf lists the node-local resolver {address} after a server that does not know the name, and the first NXDOMAIN is final"
+            )
+        } else if let Some(old) =
+            first.filter(|first| !first.answer.is_final() && !host.conf.lists_no_server)
+        {
+            format!(
+                "resolv.conf lists {} first, which does not answer and may be an old address of this node; the node-local resolver is at {address}",
+                old.server
+            )
+        } else {
+            format!(
+                "the node-local resolver at {address} knows the name, and resolv.conf does not list it"
+            )
+        };
+        let how = match set_up_by {
+            Some(file) if file.contains("dnsmasq") => {
+                "; NetworkManager's forcedns dispatcher script writes it".to_owned()
+            }
+            Some(_) => format!(":\n{RERUN_PREPENDER}"),
+            None => String::new(),
+        };
+        let rotate = if host.conf.rotate { ", without `options rotate`" } else { "" };
+        return Reason {
+            why,
+            fix: format!(
+                "put {address} first in /etc/resolv.conf{rotate}, which disturbs no pod{how}"
+            ),
+        };
+    }
+    let restart_local = match set_up_by {
+        Some(file) if file.contains("dnsmasq") => {
+            "see why dnsmasq fails, then start it; this disturbs no pod:\njournalctl -u dnsmasq -n 50"
+        }
+        Some(_) => {
+            "see why the coredns static pod fails; restarting it disturbs no other pod:\ncrictl ps -a --name coredns"
+        }
+        None => {
+            "find the resolver that should listen there (dnsmasq, CoreDNS or systemd-resolved), and start it"
+        }
+    };
+    let then = match &host.lookup {
+        Lookup::NoSuchName { server } => {
+            format!(", and the next server, {server}, does not know the name")
+        }
+        _ => String::new(),
+    };
+    let add_record = "add the API's record to that server's zone, or list a server that has it first; this disturbs no pod";
+    match (&host.lookup, first) {
+        _ if host.conf.lists_no_server => reason(
+            if dns.missing_file.is_some() { "there is no resolv.conf".to_owned() } else { "resolv.conf lists no nameserver".to_owned() },
+            "have NetworkManager, or whatever writes /etc/resolv.conf here, write it again",
+        ),
+        (_, Some(first)) if first.on_node && !first.answer.is_final() => {
+            let state = match &first.answer {
+                Answer::NotListening => "is dead".to_owned(),
+                Answer::Declined(how) => format!("answers {how}"),
+                _ => "does not reply".to_owned(),
+            };
+            reason(format!("the node-local resolver at {} {state}{then}", first.server), restart_local)
+        }
+        (Lookup::Wildcard { suffix, addresses, .. }, _) => reason(
+            format!("a wildcard under the search domain {suffix} answers in its place, with {}", listed(addresses)),
+            "add the API's own record, or take that domain off the search line; this disturbs no pod",
+        ),
+        (_, Some(first)) if set_up_by.is_some() && !first.on_node => reason(
+            "the node-local resolver is not listed first in resolv.conf, and answers at none of the node's addresses".to_owned(),
+            restart_local,
+        ),
+        (Lookup::NoSuchName { server }, _) => {
+            let knows = host.answers.0.iter().find(|reply| matches!(reply.answer, Answer::Addresses(_)));
+            let local = host.answers.0.iter().any(|reply| reply.server == *server && reply.on_node);
+            let who = if local { "the node-local resolver" } else { "the nameserver" };
+            let why = match knows {
+                Some(other) => format!("{who} {server} does not know the name and its answer is final, though {} knows it", other.server),
+                None => format!("{who} {server} says that there is no such name"),
+            };
+            reason(why, add_record)
+        }
+        _ => reason("no nameserver gives an answer".to_owned(), "mend the nameservers or the path to them (port 53, UDP and TCP)"),
+    }
+}
+
+fn stale_resolver(node: &Node, name: &str, view: &ResolverView, host: &ResolverView) -> Fault {
+    let daemon = &view.view;
+    let file = match (&view.lookup, &host.lookup) {
+        (Lookup::InHostsFile(_), _) | (_, Lookup::InHostsFile(_)) => "hosts",
+        (Lookup::DnsNotAsked, _) => "nsswitch.conf",
+        _ => "resolv.conf",
+    };
+    let summary = match view.lookup.addresses() {
+        [] => format!(
+            "{daemon} cannot resolve {name}, though the host can: its own /etc/{file} differs from the host's."
+        ),
+        wrong => format!(
+            "{daemon} resolves {name} to {}, where the API is not: its own /etc/{file} differs from the host's.",
+            listed(wrong)
+        ),
+    };
+    let selector = match daemon.as_str() {
+        "multus-daemon" => "-n openshift-multus delete pod -l app=multus",
+        "ovnkube" => "-n openshift-ovn-kubernetes delete pod -l app=ovnkube-node",
+        "openshift-sdn" => "-n openshift-sdn delete pod -l app=sdn",
+        _ => "-n kube-system delete pod -l k8s-app=cilium",
+    };
+    let fault = Fault::critical(Cause::StaleResolver, daemon, summary)
+        .manner(manner(view))
+        .confirm(format!("cat /proc/{}/root/etc/{file}", view.pid.unwrap_or_default()))
+        .fix_by_restart(format!(
+            "recreate this node's {daemon} pod (a container restart keeps the old file); running pods keep their network\n\
+             oc {selector} --field-selector {}",
+            shell_word(&format!("spec.nodeName={}", node.name)),
+        ));
+    with_answers(with_answers(fault, view, node.now.wall), host, node.now.wall)
+}
+
+/// `Other` stands for a wrong address.
+fn manner(view: &ResolverView) -> Manner {
+    match view.lookup {
+        Lookup::NoSuchName { .. } | Lookup::DnsNotAsked => Manner::NoSuchName,
+        Lookup::Unanswered { silent_off_node: true } => Manner::TimedOut,
+        Lookup::Unanswered { silent_off_node: false } => Manner::Refused,
+        Lookup::InHostsFile(_) | Lookup::Found { .. } | Lookup::Wildcard { .. } => Manner::Other,
+    }
+}
+
+fn with_answers(fault: Fault, view: &ResolverView, now: Timestamp) -> Fault {
+    let (whose, verb) = match view.view.as_str() {
+        HOST_VIEW => ("the host's".to_owned(), "written"),
+        daemon => (format!("{daemon}'s"), "copied"),
+    };
+    let when = view.conf.written.0.map(|time| format!(" ({verb} {})", clock_time(time, now)));
+    let label = format!("{whose} resolv.conf{}", when.unwrap_or_default());
+    match &view.lookup {
+        Lookup::InHostsFile(addresses) => {
+            fault.evidence(Source::Dns, format!("{whose} hosts file"), listed(addresses))
+        }
+        Lookup::DnsNotAsked => fault.evidence(
+            Source::Dns,
+            format!("{whose} nsswitch.conf"),
+            view.nsswitch.as_deref().unwrap_or_default(),
+        ),
+        _ => (view.answers.0.iter()).fold(fault, |fault, reply| {
+            fault.evidence(Source::Dns, &label, format!("{}: {reply}", reply.server))
+        }),
+    }
 }

@@ -1,0 +1,26 @@
+//! Keeps the agent's process small, and its memory private.
+
+use nix::sys::resource::{Resource, setrlimit};
+
+/// Call before any thread starts.
+pub fn prepare() {
+    // The agent's memory has held kubeconfigs, so it must not land in a core file.
+    let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
+    // glibc gives each thread a heap of its own, and the sources' threads are many and brief.
+    #[cfg(target_env = "gnu")]
+    #[allow(unsafe_code, reason = "the allocator has no safe interface")]
+    // SAFETY: mallopt takes no pointers.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}
+
+/// Gives freed memory back to the node.
+pub fn shrink() {
+    #[cfg(target_env = "gnu")]
+    #[allow(unsafe_code, reason = "the allocator has no safe interface")]
+    // SAFETY: malloc_trim takes no pointers, and locks the heap itself.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
