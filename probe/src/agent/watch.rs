@@ -108,7 +108,7 @@ pub async fn run(options: Options, stop: impl Future<Output = ()>) -> anyhow::Re
 
 /// The jobs that netlink and inotify events ask for.
 fn node_events(context: Context) -> mpsc::Receiver<&'static [Job]> {
-    let (on_link, events) = mpsc::channel(64);
+    let (on_link, events) = mpsc::channel::<&'static [Job]>(64);
     let on_file = on_link.clone();
     // A full queue loses nothing that the next tick does not see.
     tokio::spawn(links::watch(move || drop(on_link.try_send(&[Job::Links, Job::Ovs]))));

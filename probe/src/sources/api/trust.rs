@@ -48,11 +48,8 @@ impl Trust {
                 CertificateDer::pem_slice_iter(&pem.bytes).flatten().collect();
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(certificates.iter().cloned());
-            let verifier = WebPkiServerVerifier::builder_with_provider(
-                Arc::new(roots),
-                crate::tls::provider(),
-            )
-            .build();
+            let verifier =
+                WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider()).build();
             let verifier = verifier.map_err(|_| {
                 Unseen::failed(format!("{} holds no usable CA certificate", pem.path))
             })?;
@@ -60,13 +57,13 @@ impl Trust {
         });
         Ok(Arc::new(Self {
             authority: authority.transpose()?,
-            algorithms: crate::tls::provider().signature_verification_algorithms,
+            algorithms: provider().signature_verification_algorithms,
             out_of_date: Mutex::default(),
         }))
     }
 
     pub fn client(self: &Arc<Self>) -> Result<ClientConfig, Error> {
-        let builder = ClientConfig::builder_with_provider(crate::tls::provider())
+        let builder = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?;
         Ok(builder.dangerous().with_custom_certificate_verifier(self.clone()).with_no_client_auth())
     }
@@ -149,4 +146,8 @@ impl ServerCertVerifier for Trust {
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.algorithms.supported_schemes()
     }
+}
+
+fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }

@@ -66,7 +66,7 @@ pub fn read(context: &Context) -> Result<Dns, Unseen> {
             }
         }
     }
-    super::block_on(async {
+    super::block_on(async move {
         let questions = Questions::new();
         let views = resolvers.iter().map(|(view, pid, resolver)| async {
             let (lookup, answers) = questions.lookup(resolver, &name).await;
