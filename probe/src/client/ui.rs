@@ -1,1 +1,0 @@
-//! Serves the web page on loopback.
