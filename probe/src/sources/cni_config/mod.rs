@@ -4,13 +4,11 @@ pub mod network;
 pub mod provider;
 mod runtime;
 pub mod selection;
-mod sockets;
+pub mod sockets;
 #[cfg(test)]
 mod tests;
 
 use std::path::{Path, PathBuf};
-
-use jiff::Timestamp;
 
 use self::selection::{Loaded, Networks};
 use super::Context;
@@ -30,7 +28,7 @@ pub fn read(context: &Context) -> Result<CniSetup, Unseen> {
         Selection::NotNeeded
     } else {
         Selection::Nothing {
-            since: modified(host, &settings.directory),
+            since: host.modified(&settings.directory),
             provider_trace: provider::trace(host, settings),
         }
     };
@@ -70,10 +68,6 @@ pub fn watched_directories(context: &Context) -> Vec<PathBuf> {
 
 pub fn shown(path: &Path) -> Redacted {
     Redacted::new(&path.components().collect::<PathBuf>().to_string_lossy())
-}
-
-fn modified(host: &Host, path: &Path) -> Option<Timestamp> {
-    host.metadata(path).ok()?.modified().ok()?.try_into().ok()
 }
 
 /// Like [`Host::exists`], except that a path which cannot be examined is not taken for missing.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::network::{Plugin, field};
 use super::runtime::Settings;
 use super::selection::{Networks, config_files, under_run};
-use super::{is_present, modified, shown, sockets};
+use super::{is_present, shown, sockets};
 use crate::host::Host;
 use crate::model::cni::{AwaitedFile, Daemon, SocketState, Writer};
 use crate::model::observation::Unseen;
@@ -84,7 +84,7 @@ pub fn awaited_files(host: &Host, networks: &Networks) -> Result<Vec<AwaitedFile
         if !is_present(host, &path)?
             && !awaited.iter().any(|file: &AwaitedFile| file.writer == writer)
         {
-            let since = path.parent().and_then(|directory| modified(host, directory));
+            let since = path.parent().and_then(|directory| host.modified(directory));
             awaited.push(AwaitedFile { writer, path: shown(&path), since });
         }
     }
@@ -95,7 +95,7 @@ pub fn awaited_files(host: &Host, networks: &Networks) -> Result<Vec<AwaitedFile
         && installed(host, &networks.settings, &MULTUS_BINARIES).is_some()
         && config_files(host, directory)?.is_empty()
     {
-        let (path, since) = (shown(&directory.join("*.conf")), modified(host, directory));
+        let (path, since) = (shown(&directory.join("*.conf")), host.modified(directory));
         awaited.push(AwaitedFile { writer: Writer::DefaultNetwork, path, since });
     }
     Ok(awaited)

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::network::{Network, Plugin, field};
 use super::runtime::Settings;
-use super::{entries, is_present, modified, shown};
+use super::{entries, is_present, shown};
 use crate::host::Host;
 use crate::model::cni::{ConfigFile, Flaw, Runtime, UnusableBinary};
 use crate::model::observation::Unseen;
@@ -193,7 +193,7 @@ fn load_file(host: &Host, path: &Path) -> Result<Option<Loaded>, Unseen> {
 fn parsed_file(host: &Host, path: &Path, parsed: Result<Network, String>) -> Loaded {
     let flaw = parsed.as_ref().err().map(|reason| Flaw::Invalid {
         reason: reason.as_str().into(),
-        modified: modified(host, path),
+        modified: host.modified(path),
     });
     Loaded { file: ConfigFile { path: shown(path), flaw }, network: parsed.ok() }
 }
