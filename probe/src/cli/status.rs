@@ -2,9 +2,69 @@
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use super::EXIT_UNKNOWN;
+use super::output::{self, ReportFormat};
+use super::reader::ReaderOptions;
+use crate::client::{Client, escaped};
+use crate::model::cluster::{NodeStatus, Page, Status, route};
+use crate::model::report::Verdict;
+use crate::render::{cluster, junit};
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not written yet")
+#[derive(clap::Args)]
+#[command(after_help = "Exits 0 when healthy, 1 when a node is degraded or failing, and 2 when unknown.")]
+pub struct Args {
+    /// Text is a short, ranked page; json and junit cover every node
+    #[arg(short, long, env = "PODSONDE_OUTPUT", value_name = "FORMAT", default_value = "text")]
+    output: ReportFormat,
+    #[command(flatten)]
+    reader: ReaderOptions,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let status = super::runtime()?.block_on(async {
+        let mut client = args.reader.connect().await?;
+        let mut status: Status = client.get(route::STATUS).await?;
+        if args.output != ReportFormat::Text {
+            status.nodes = all_nodes(&mut client).await?;
+        }
+        anyhow::Ok(status)
+    })?;
+    let code = match status.verdict {
+        Verdict::Healthy => 0,
+        Verdict::Degraded | Verdict::Failing => 1,
+        Verdict::Unknown => EXIT_UNKNOWN,
+    };
+    match args.output {
+        ReportFormat::Text => output::print(&cluster::status(&status))?,
+        ReportFormat::Json => output::print_json(&status)?,
+        ReportFormat::Junit => output::write(&as_junit(status))?,
+    }
+    Ok(code.into())
+}
+
+async fn all_nodes(client: &mut Client) -> anyhow::Result<Vec<NodeStatus>> {
+    let (mut nodes, mut next) = (Vec::new(), Some(String::new()));
+    while let Some(after) = next {
+        let path = format!("{}?limit=500&after={}", route::NODES, escaped(&after));
+        let page: Page<NodeStatus> = client.get(&path).await?;
+        nodes.extend(page.items);
+        next = page.next.filter(|next| *next > after);
+    }
+    Ok(nodes)
+}
+
+fn as_junit(status: Status) -> String {
+    let Status { counts, findings, nodes, .. } = status;
+    let incomplete = counts.total == 0 || counts.unknown > counts.silent_expected;
+    let unseen = incomplete.then(|| cluster::counts(counts));
+    let mut findings: Vec<_> = findings.into_iter().map(|shared| shared.finding).collect();
+    let mut failures = Vec::new();
+    for node in nodes {
+        for mut finding in node.findings {
+            finding.subject = format!("{} on {}", finding.subject, node.node);
+            findings.push(finding);
+        }
+        failures.extend(node.failures);
+    }
+    junit::render_partial("cluster", &findings, &failures, unseen.as_deref())
 }

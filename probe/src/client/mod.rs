@@ -17,7 +17,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use tokio::task::AbortHandle;
 
-pub use self::endpoint::Endpoint;
+pub use self::endpoint::{Endpoint, is_loopback};
 use crate::model::cluster::Problem;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -29,6 +29,14 @@ impl Dropped {
     }
 }
 
+impl std::ops::AddAssign for Dropped {
+    fn add_assign(&mut self, more: Self) {
+        self.age += more.age;
+        self.namespace += more.namespace;
+        self.size += more.size;
+    }
+}
+
 impl Caps {
     /// `now` is on the scale of the entries' `stored`.
     pub fn enforce(self, db: &Connection, now: i64) -> rusqlite::Result<Dropped> {

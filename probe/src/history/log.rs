@@ -61,10 +61,18 @@ impl Error {
         move |reason| Self::Io { path: path.to_owned(), reason }
     }
 
+    pub fn is_full_disk(&self) -> bool {
+        self.code() == Some(ErrorCode::DiskFull)
+    }
+
+    fn code(&self) -> Option<ErrorCode> {
+        let Self::Sqlite { reason, .. } = self else { return None };
+        reason.sqlite_error_code()
+    }
+
     fn is_corruption(&self) -> bool {
-        let Self::Sqlite { reason, .. } = self else { return false };
         matches!(
-            reason.sqlite_error_code(),
+            self.code(),
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
         )
     }
@@ -87,6 +95,27 @@ pub struct Row {
     /// When it happened, in milliseconds by the node's clock.
     pub time: i64,
     pub body: String,
+}
+
+impl Row {
+    pub const COLUMNS: &str = "owner, key, namespace, pod, time, body";
+
+    /// From a query that starts with [`Self::COLUMNS`].
+    pub fn read(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
+        Ok(Self {
+            owner: text(row, 0)?,
+            key: text(row, 1)?,
+            namespace: text(row, 2)?,
+            pod: text(row, 3)?,
+            time: row.get(4)?,
+            body: text(row, 5)?,
+        })
+    }
+}
+
+/// SQLite has no checksums, and one damaged value must not fail a whole query.
+pub fn text(row: &rusqlite::Row<'_>, column: usize) -> rusqlite::Result<String> {
+    Ok(String::from_utf8_lossy(row.get_ref(column)?.as_bytes().unwrap_or_default()).into_owned())
 }
 
 pub struct Log {

@@ -114,6 +114,13 @@ pub struct NodeStatus {
     pub traits: BTreeMap<String, String>,
 }
 
+impl NodeStatus {
+    pub fn without_failures(self) -> Self {
+        let failures_omitted = self.failures_omitted + self.failures.len() as u64;
+        Self { failures: Vec::new(), failures_omitted, ..self }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct NodeDetail {
     pub schema: u32,
@@ -190,7 +197,46 @@ pub struct Why {
     pub nodes: Vec<NodeStatus>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Answer {
+    Failing,
+    Expected,
+    Recovered,
+    Unknown,
+}
+
+impl Answer {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Failing => "failing",
+            Self::Expected => "expected",
+            Self::Recovered => "recovered",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+impl Why {
+    /// By the pod's latest failure. After an hour without another, only the API can tell.
+    pub fn answer(&self) -> Answer {
+        let started = |facts: &PodFacts| matches!(facts.phase.as_deref(), Some("Running" | "Succeeded"));
+        let is_recent = |node: &NodeStatus, failure: &Failure| {
+            let age = failure.last_seen.map_or(0, |seen| self.time.duration_since(seen).as_secs());
+            failure.node.as_ref() == Some(&node.node) && age.saturating_add(node.clock_skew_seconds) < 3600
+        };
+        match self.failures.first() {
+            None => Answer::Unknown,
+            Some(latest) if latest.recovered => Answer::Recovered,
+            Some(latest) if latest.expected => Answer::Expected,
+            Some(latest) if self.nodes.iter().any(|node| is_recent(node, latest)) => Answer::Failing,
+            Some(_) if self.api.as_ref().is_some_and(started) => Answer::Recovered,
+            Some(_) => Answer::Unknown,
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "{T}Page")]
 pub struct Page<T> {
     pub schema: u32,
     pub items: Vec<T>,

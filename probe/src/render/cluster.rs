@@ -1,1 +1,262 @@
-//! Text form.
+//! The text of `status` and `why`. It stays one short page however large the cluster is.
+
+use std::collections::HashSet;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::text::{chain, clock_time, counted, inline, pod_name, shell_word, span};
+use crate::model::cause::Cause;
+use crate::model::cluster::{NodeCounts, NodeStatus, PodFacts, RankedCause, Status, Why};
+use crate::model::report::{Basis, Failure, Finding, Verdict};
+
+const MAX_CAUSES: usize = 8;
+const MAX_CLUSTER_FINDINGS: usize = 3;
+const MAX_NODES: usize = 6;
+/// Findings, failures and failed sources, each.
+const MAX_PER_NODE: usize = 2;
+const MAX_OUTLIERS: usize = 5;
+const MAX_POD_FAILURES: usize = 5;
+const MAX_MESSAGE_CHARS: usize = 300;
+const NOTABLE_SKEW_SECONDS: u64 = 30;
+
+struct Page {
+    text: String,
+    now: Timestamp,
+    /// Advice is given once for each cause.
+    advised: HashSet<Cause>,
+}
+
+pub fn status(status: &Status) -> String {
+    let mut page = Page::new(status.time);
+    page.line(0, format!("cluster  {}  {}", status.verdict.as_str().to_uppercase(), counts(status.counts)));
+    for notice in &status.notices {
+        page.line(0, format!("notice  {notice}"));
+    }
+    page.causes(&status.causes);
+    for shared in status.findings.iter().take(MAX_CLUSTER_FINDINGS) {
+        page.gap();
+        page.finding(0, &shared.finding, &format!("cluster-wide, on {}", counted(shared.nodes.len() as u64, "node")));
+    }
+    for node in status.nodes.iter().take(MAX_NODES) {
+        page.gap();
+        page.node(node);
+    }
+    let troubled = status.counts.total.saturating_sub(status.counts.healthy);
+    if troubled > MAX_NODES as u64 {
+        page.gap();
+        let more = counted(troubled - MAX_NODES as u64, "more node");
+        page.line(0, format!("{more} not healthy; see -o json, or podsonde ui"));
+    }
+    page.gap();
+    for it in status.outliers.iter().take(MAX_OUTLIERS) {
+        let peers = counted(it.peers, "peer");
+        page.line(0, format!("differs  {}  {} is {}, against {} on {peers}", it.node, it.setting, it.value, it.usual));
+    }
+    page.more(0, status.outliers.len(), MAX_OUTLIERS, "more difference");
+    let faults = status.causes.iter().filter(|it| !it.expected && status.verdict < Verdict::Unknown);
+    page.result(status.verdict.as_str(), faults.map(|it| it.cause));
+    page.text
+}
+
+pub fn why(why: &Why) -> String {
+    let mut page = Page::new(why.time);
+    let attempts = why.failures.iter().fold(0, |sum, it| it.count.saturating_add(sum));
+    page.line(0, format!("{}/{}  {} on record", why.namespace, why.pod, counted(attempts, "sandbox failure")));
+    if let Some(facts) = &why.api {
+        page.line(2, format!("the API says: {}", api_view(facts)));
+    }
+    for failure in why.failures.iter().take(MAX_POD_FAILURES) {
+        page.gap();
+        page.pod_failure(failure, why);
+    }
+    page.more(0, why.failures.len(), MAX_POD_FAILURES, "older group");
+    for node in why.nodes.iter().filter(|node| node.silent || why.failures.is_empty()) {
+        page.gap();
+        page.node(node);
+    }
+    page.gap();
+    if why.failures.is_empty() {
+        let events = format!("--field-selector involvedObject.name={}", why.pod);
+        let events = events.split(' ').map(shell_word).collect::<Vec<_>>().join(" ");
+        page.line(0, "No agent has reported a sandbox failure of this pod. To read its events:");
+        page.line(2, format!("kubectl -n {} get events {events} -o json | podsonde explain -", shell_word(&why.namespace)));
+    }
+    let latest = why.failures.first();
+    page.result(why.answer().as_str(), latest.map(|failure| failure.root_cause).into_iter());
+    page.text
+}
+
+impl Page {
+    fn new(now: Timestamp) -> Self {
+        Self { text: String::new(), now, advised: HashSet::new() }
+    }
+
+    /// All text passes here, so nothing from a node can start a line of its own.
+    fn line(&mut self, indent: usize, text: impl AsRef<str>) {
+        self.text += &format!("{:indent$}{}\n", "", inline(text.as_ref()).trim_end());
+    }
+
+    fn gap(&mut self) {
+        if !self.text.ends_with("\n\n") {
+            self.text.push('\n');
+        }
+    }
+
+    fn more(&mut self, indent: usize, total: usize, shown: usize, noun: &str) {
+        if total > shown {
+            self.line(indent, format!("and {}", counted((total - shown) as u64, noun)));
+        }
+    }
+
+    fn result(&mut self, word: &str, causes: impl Iterator<Item = Cause>) {
+        let causes = causes.take(3).map(Cause::id).collect::<Vec<_>>().join(", ");
+        let causes = if causes.is_empty() { causes } else { format!("({causes})") };
+        self.line(0, format!("RESULT: {word} {causes}"));
+    }
+
+    fn causes(&mut self, causes: &[RankedCause]) {
+        let name = |it: &RankedCause| format!("{}{}", it.cause, if it.expected { " (expected)" } else { "" });
+        let Some(width) = causes.iter().take(MAX_CAUSES).map(|it| name(it).len().max(10)).max() else {
+            return;
+        };
+        self.gap();
+        self.line(0, format!("{:width$}  {:>6}  FAILURES  NODES", "ROOT CAUSE", "PODS"));
+        for it in causes.iter().take(MAX_CAUSES) {
+            let others = it.nodes.saturating_sub(it.examples.len() as u64);
+            let others = if others > 0 { format!(" and {others} more") } else { String::new() };
+            let nodes = it.examples.join(", ");
+            self.line(0, format!("{:width$}  {:>6}  {:>8}  {nodes}{others}", name(it), it.pods, it.failures));
+        }
+        self.more(0, causes.len(), MAX_CAUSES, "more cause");
+    }
+
+    fn node(&mut self, node: &NodeStatus) {
+        let mut notes = Vec::new();
+        match node.last_seen {
+            None => notes.push("its agent has not reported".to_owned()),
+            Some(seen) if node.silent => notes.push(format!("silent for {}", span(self.now.duration_since(seen)))),
+            Some(_) => {}
+        }
+        notes.extend(node.expected_reason.iter().map(|reason| format!("expected: {reason}")));
+        let skew = SignedDuration::from_secs(node.clock_skew_seconds);
+        if node.clock_skew_seconds.unsigned_abs() >= NOTABLE_SKEW_SECONDS {
+            let way = if skew.is_negative() { "behind" } else { "ahead of" };
+            notes.push(format!("its clock is {} {way} the collector's", span(skew)));
+        }
+        if node.silent && !(node.findings.is_empty() && node.failures.is_empty()) {
+            notes.push("it last reported:".to_owned());
+        }
+        self.line(0, format!("{}  {}  {}", node.node, node.verdict, notes.join("; ")));
+        for finding in node.findings.iter().take(MAX_PER_NODE) {
+            self.finding(2, finding, &finding.subject);
+        }
+        self.more(2, node.findings.len(), MAX_PER_NODE, "more finding");
+        for failure in node.failures.iter().take(MAX_PER_NODE) {
+            let tally = self.tally(failure, Some(node));
+            self.line(2, format!("{}  {tally}  {}", pod_name(&failure.pod), chain(&failure.chain)));
+        }
+        if !node.failures.is_empty() {
+            self.more(2, node.failures.len() + node.failures_omitted as usize, MAX_PER_NODE, "more pod");
+        }
+        for (source, reason) in node.failed_sources.iter().take(MAX_PER_NODE) {
+            self.line(2, format!("not seen  {source}: {}", shortened(reason)));
+        }
+    }
+
+    fn finding(&mut self, indent: usize, finding: &Finding, place: &str) {
+        let until = finding.until.map(|until| format!(" until {}", clock_time(until, self.now)));
+        let time = format!("since {}{}", clock_time(finding.since, self.now), until.unwrap_or_default());
+        self.line(indent, format!("{}  {}  {place}, {time}", finding.severity, finding.cause));
+        if !self.advised.insert(finding.cause) {
+            return;
+        }
+        self.line(indent + 2, &*finding.summary);
+        if let Some(reason) = &finding.expected_reason {
+            self.line(indent + 2, format!("expected: {reason}"));
+        } else if finding.until.is_none() {
+            self.advice(indent + 2, &finding.confirm, &finding.fix);
+        }
+    }
+
+    fn advice(&mut self, indent: usize, confirm: &str, fix: &str) {
+        for (label, text) in [("confirm", confirm), ("fix", fix)] {
+            let mut lines = text.lines();
+            if let Some(first) = lines.next() {
+                self.line(indent, format!("{label:7}  {first}"));
+            }
+            lines.for_each(|line| self.line(indent + 9, line));
+        }
+    }
+
+    fn pod_failure(&mut self, failure: &Failure, why: &Why) {
+        let name = failure.node.as_deref().unwrap_or("an unknown node");
+        let tally = self.tally(failure, why.nodes.iter().find(|node| node.node == name));
+        self.line(0, format!("on {name}  {tally}  {}", chain(&failure.chain)));
+        self.line(2, format!("error: {}", shortened(&failure.message)));
+        if let Some(reason) = &failure.expected_reason {
+            self.line(2, format!("expected: {reason}"));
+        }
+        if failure.basis == Basis::PresentState {
+            self.line(2, "judged by the node's state afterwards, not at the time");
+        }
+        let finding = why.findings.iter().find(|finding| Some(&finding.id) == failure.finding.as_ref());
+        if let Some(finding) = finding {
+            self.finding(2, finding, &finding.subject);
+        } else if self.advised.insert(failure.root_cause) {
+            let entry = failure.root_cause.entry();
+            self.line(2, entry.meaning);
+            if !failure.expected && !failure.recovered {
+                self.advice(2, entry.confirm, entry.fix);
+            }
+        }
+        for it in finding.iter().flat_map(|finding| &finding.evidence).chain(&failure.evidence) {
+            self.line(2, format!("seen  {}: {}", it.label, shortened(&it.value)));
+        }
+    }
+
+    fn tally(&self, failure: &Failure, node: Option<&NodeStatus>) -> String {
+        let skew = SignedDuration::from_secs(node.map_or(0, |node| node.clock_skew_seconds));
+        let age = |seen| format!(", last {} ago", span(self.now.duration_since(seen).saturating_add(skew)));
+        let mark = match (failure.recovered, failure.expected) {
+            (true, _) => ", recovered",
+            (_, true) => ", expected",
+            _ => "",
+        };
+        format!("x{}{}{mark}", failure.count, failure.last_seen.map(age).unwrap_or_default())
+    }
+}
+
+pub fn counts(counts: NodeCounts) -> String {
+    if counts.total == 0 {
+        return "no node has reported".to_owned();
+    }
+    let silent = match (counts.silent, counts.silent_expected) {
+        (0, _) => String::new(),
+        (silent, 0) => format!(" ({silent} silent)"),
+        (silent, expected) => format!(" ({silent} silent, {expected} as expected)"),
+    };
+    let parts = [
+        (counts.failing, "failing".to_owned()),
+        (counts.degraded, "degraded".to_owned()),
+        (counts.unknown, format!("unknown{silent}")),
+        (counts.healthy, "healthy".to_owned()),
+    ];
+    let parts: Vec<_> = parts.iter().filter(|(n, _)| *n > 0).map(|(n, word)| format!("{n} {word}")).collect();
+    format!("{}: {}", counted(counts.total, "node"), parts.join(", "))
+}
+
+fn api_view(facts: &PodFacts) -> String {
+    if !facts.exists {
+        return "there is no such pod".to_owned();
+    }
+    let phase = if facts.deleting { "being deleted" } else { facts.phase.as_deref().unwrap_or("present") };
+    let place = facts.node.as_ref().map_or(", not scheduled".to_owned(), |node| format!(" on {node}"));
+    format!("{phase}{place}, with {}", counted(facts.sandbox_events, "sandbox Event"))
+}
+
+fn shortened(text: &str) -> String {
+    match text.char_indices().nth(MAX_MESSAGE_CHARS) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
+}

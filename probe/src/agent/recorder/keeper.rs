@@ -263,12 +263,8 @@ fn append(
 }
 
 fn all_rows(db: &Connection) -> rusqlite::Result<Vec<Row>> {
-    db.prepare("SELECT owner, key, namespace, pod, time, body FROM entries ORDER BY seq")?
-        .query_map([], |row| {
-            let (owner, key, namespace, pod, time, body) = row.try_into()?;
-            Ok(Row { owner, key, namespace, pod, time, body })
-        })?
-        .collect()
+    let all = format!("SELECT {} FROM entries ORDER BY seq", Row::COLUMNS);
+    db.prepare(&all)?.query_map([], Row::read)?.collect()
 }
 
 fn outcomes_after(db: &Connection, after: i64) -> rusqlite::Result<Vec<wire::Entry>> {
@@ -281,11 +277,10 @@ fn outcomes_after(db: &Connection, after: i64) -> rusqlite::Result<Vec<wire::Ent
         && bytes < CHUNK_BYTES
         && let Some(row) = rows.next()?
     {
-        let key: String = row.get(1)?;
-        let body = String::from_utf8_lossy(row.get_ref(2)?.as_bytes().unwrap_or_default());
+        let (key, body) = (log::text(row, 1)?, log::text(row, 2)?);
         bytes += key.len() + body.len();
         // The collector counts and shows a damaged one as unreadable.
-        let outcome = RawValue::from_string(body.into_owned()).unwrap_or_default();
+        let outcome = RawValue::from_string(body).unwrap_or_default();
         entries.push(wire::Entry { seq: row.get(0)?, key, outcome });
     }
     Ok(entries)
