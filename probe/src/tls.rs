@@ -160,7 +160,7 @@ pub fn client(ca: &str) -> anyhow::Result<Arc<ClientConfig>> {
     deprecated,
     reason = "ring lacks post-quantum key exchange, but is small and links statically"
 )]
-fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

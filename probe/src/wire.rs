@@ -113,3 +113,68 @@ pub fn check_node_name(name: &str) -> Result<(), Error> {
     let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte));
     if plain && (1..=253).contains(&name.len()) { Ok(()) } else { Err(Error::NodeName) }
 }
+
+#[cfg(test)]
+pub mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::model::outcome::Outcome;
+    use crate::model::report::Report;
+
+    const FROZEN: &str = include_str!("../data/collector/batch-v1.json");
+
+    /// A node with a stale resolver, and one outcome of each kind with the attempt last.
+    pub fn sample() -> (Report, Vec<Outcome>) {
+        let batch = Batch::decode(FROZEN.as_bytes()).unwrap();
+        let outcomes =
+            batch.entries.iter().map(|it| serde_json::from_str(it.outcome.get()).unwrap());
+        (serde_json::from_str(batch.report.as_ref().unwrap().get()).unwrap(), outcomes.collect())
+    }
+
+    fn refusal(field: &str, value: Value) -> String {
+        let mut batch: Value = serde_json::from_str(FROZEN).unwrap();
+        batch[field] = value;
+        Batch::decode(batch.to_string().as_bytes()).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn the_frozen_batch_of_version_1_is_read_and_keeps_its_keys() {
+        let (report, outcomes) = sample();
+        assert_eq!(report.failures[0].root_cause.id(), "stale-resolver");
+        let batch = Batch::decode(FROZEN.as_bytes()).unwrap();
+        let keys: Vec<_> = batch.entries.into_iter().map(|entry| entry.key).collect();
+        assert_eq!(outcomes.iter().map(Outcome::key).collect::<Vec<_>>(), keys);
+    }
+
+    #[test]
+    fn the_frozen_ack_of_version_1_is_read() {
+        let frozen = r#"{"version":1,"has_state":true,"cursor":{"store":"ab","seq":9}}"#;
+        let cursor = Some(Cursor { store: "ab".into(), seq: 9 });
+        assert_eq!(
+            serde_json::from_str::<Ack>(frozen).unwrap(),
+            Ack { version: 1, has_state: true, cursor }
+        );
+    }
+
+    #[test]
+    fn a_newer_version_is_refused_by_name_whatever_its_shape() {
+        let error = Batch::decode(br#"{"version":2,"nodes":[]}"#).unwrap_err().to_string();
+        assert!(
+            error.contains("wire version 2") && error.contains("upgrade the collector"),
+            "{error}"
+        );
+    }
+
+    #[test]
+    fn a_malformed_batch_is_refused_with_its_fault() {
+        assert!(refusal("node", json!("a\nb")).contains("node's name"));
+        assert!(refusal("node", json!("")).contains("node's name"));
+        assert!(refusal("after", json!(2)).contains("rising order"));
+        assert!(refusal("epoch", json!("e".repeat(65))).contains("epoch"));
+        assert!(
+            refusal("report", json!("r".repeat(MAX_REPORT_BYTES))).contains("a report is at most")
+        );
+        assert!(refusal("sent", json!("yesterday")).starts_with("not a batch"));
+    }
+}

@@ -26,7 +26,12 @@ pub struct Args {
     #[arg(long, env = "PODSONDE_LISTEN", value_name = "ADDR")]
     listen: Option<SocketAddr>,
     /// Where to keep history
-    #[arg(long, env = "PODSONDE_DATA_DIR", value_name = "DIR", default_value = "/var/lib/podsonde-collector")]
+    #[arg(
+        long,
+        env = "PODSONDE_DATA_DIR",
+        value_name = "DIR",
+        default_value = "/var/lib/podsonde-collector"
+    )]
     data_dir: PathBuf,
     /// How long to keep history, and nodes that have fallen silent
     #[arg(long, env = "PODSONDE_RETENTION", value_name = "DURATION", default_value = "7d", value_parser = duration)]
@@ -53,7 +58,13 @@ struct FileOptions {
     #[arg(long, env = "PODSONDE_READER_TOKEN_FILE", value_name = "FILE", requires = "agents")]
     reader_token_file: Option<PathBuf>,
     /// The certificate chain, as PEM
-    #[arg(long, env = "PODSONDE_TLS_CERT_FILE", value_name = "FILE", requires = "tls_key_file", conflicts_with = "kubernetes")]
+    #[arg(
+        long,
+        env = "PODSONDE_TLS_CERT_FILE",
+        value_name = "FILE",
+        requires = "tls_key_file",
+        conflicts_with = "kubernetes"
+    )]
     tls_cert_file: Option<PathBuf>,
     /// The certificate's private key, as PEM
     #[arg(long, env = "PODSONDE_TLS_KEY_FILE", value_name = "FILE", requires = "tls_cert_file")]
@@ -79,7 +90,12 @@ struct ClusterOptions {
     #[arg(long, env = "PODSONDE_POD_NAME", value_name = "NAME")]
     pod_name: Option<String>,
     /// The service account whose pods may report
-    #[arg(long, env = "PODSONDE_AGENT_SERVICE_ACCOUNT", value_name = "NAME", default_value = "podsonde-agent")]
+    #[arg(
+        long,
+        env = "PODSONDE_AGENT_SERVICE_ACCOUNT",
+        value_name = "NAME",
+        default_value = "podsonde-agent"
+    )]
     agent_service_account: String,
     /// How to reach the API server [default: as the pod's service account]
     #[arg(long, env = "PODSONDE_KUBECONFIG", value_name = "FILE")]
@@ -96,7 +112,8 @@ impl Args {
     fn listen(&self) -> anyhow::Result<SocketAddr> {
         let Self { files, cluster, .. } = self;
         let authenticates = cluster.kubernetes || files.token_file.is_some();
-        let may_travel = cluster.kubernetes || files.tls_cert_file.is_some() || files.allow_plain_http;
+        let may_travel =
+            cluster.kubernetes || files.tls_cert_file.is_some() || files.allow_plain_http;
         let usual: IpAddr = match cluster.advertise_address {
             _ if !(authenticates && may_travel) => Ipv4Addr::LOCALHOST.into(),
             Some(IpAddr::V6(_)) => Ipv6Addr::UNSPECIFIED.into(),
@@ -135,7 +152,10 @@ impl Args {
             data_dir,
             trust,
             reader_token_file: files.reader_token_file,
-            caps: Caps { age: self.retention.unsigned_abs(), bytes: i64::from(self.max_store_mib) << 20 },
+            caps: Caps {
+                age: self.retention.unsigned_abs(),
+                bytes: i64::from(self.max_store_mib) << 20,
+            },
             max_connections: self.max_connections as usize,
             clock: Arc::new(|| clock::now().wall),
         })
@@ -161,7 +181,8 @@ impl ClusterOptions {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     runtime.block_on(async {
         let stop = super::termination()?;
         collector::run(args.options().await?, stop).await

@@ -11,7 +11,9 @@ use crate::model::report::Verdict;
 use crate::render::{cluster, junit};
 
 #[derive(clap::Args)]
-#[command(after_help = "Exits 0 when healthy, 1 when a node is degraded or failing, and 2 when unknown.")]
+#[command(
+    after_help = "Exits 0 when healthy, 1 when a node is degraded or failing, and 2 when unknown."
+)]
 pub struct Args {
     /// Text is a short, ranked page; json and junit cover every node
     #[arg(short, long, env = "PODSONDE_OUTPUT", value_name = "FORMAT", default_value = "text")]

@@ -25,14 +25,17 @@ pub struct Args {
 
 fn pod(text: &str) -> Result<(String, String), &'static str> {
     match text.trim().split('/').collect::<Vec<_>>()[..] {
-        [namespace, pod] if !namespace.is_empty() && !pod.is_empty() => Ok((namespace.into(), pod.into())),
+        [namespace, pod] if !namespace.is_empty() && !pod.is_empty() => {
+            Ok((namespace.into(), pod.into()))
+        }
         _ => Err("expected NAMESPACE/POD, such as default/web-0"),
     }
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let path = format!("{}/{}/{}", route::PODS, escaped(&args.pod.0), escaped(&args.pod.1));
-    let why: Why = super::runtime()?.block_on(async { args.reader.connect().await?.get(&path).await })?;
+    let why: Why =
+        super::runtime()?.block_on(async { args.reader.connect().await?.get(&path).await })?;
     match args.output {
         Format::Text => output::print(&cluster::why(&why))?,
         Format::Json => output::print_json(&why)?,

@@ -125,3 +125,29 @@ fn trust(ca: &str, name: &str) -> anyhow::Result<(TlsConnector, ServerName<'stat
     let name = ServerName::try_from(name.to_owned()).context("invalid TLS server name")?;
     Ok((config.into(), name))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_is_checked_before_anything_is_sent() {
+        let refusal =
+            |url, plain| Endpoint::from_url(url, None, None, plain).err().map(|it| it.to_string());
+        for local in ["http://127.0.0.1:9748", "http://localhost:9748/", "http://[::1]:9748"] {
+            assert_eq!(refusal(local, false), None, "{local}");
+        }
+        assert_eq!(refusal("http://192.0.2.1:9748", true), None);
+        for (url, reason) in [
+            ("http://192.0.2.1:9748", "--allow-plain-http"),
+            ("http://localhost.example.com", "--allow-plain-http"),
+            ("https://192.0.2.1", "--ca-file"),
+            ("127.0.0.1:9748", "must look like"),
+            ("http://127.0.0.1:99999", "must look like"),
+            ("http://user:secret@127.0.0.1", "must look like"),
+            ("http://127.0.0.1/api", "must look like"),
+        ] {
+            assert!(refusal(url, false).is_some_and(|it| it.contains(reason)), "{url}");
+        }
+    }
+}

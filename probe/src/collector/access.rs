@@ -27,7 +27,8 @@ pub struct TokenFile(Reloading<Arc<[Vec<u8>]>>);
 
 impl TokenFile {
     pub fn new(path: &Path) -> anyhow::Result<Self> {
-        let parse = |texts: &[String]| Ok(tls::tokens(&texts[0])?.iter().map(|it| hashed(it)).collect());
+        let parse =
+            |texts: &[String]| Ok(tls::tokens(&texts[0])?.iter().map(|it| hashed(it)).collect());
         Reloading::new(vec![path.to_owned()], parse).map(Self)
     }
 
@@ -65,7 +66,9 @@ impl Access {
         let unknown = || Refusal::unauthenticated("this is not an agent's token");
         match &self.agents {
             Agents::Anyone => local(headers).map(|()| None),
-            Agents::SharedToken(file) => file.holds(bearer(headers)?).then_some(None).ok_or_else(unknown),
+            Agents::SharedToken(file) => {
+                file.holds(bearer(headers)?).then_some(None).ok_or_else(unknown)
+            }
             Agents::InCluster(_, identity) => {
                 identity.verify(bearer(headers)?, now).ok_or_else(unknown)?.map(Some)
             }
@@ -80,7 +83,9 @@ impl Access {
         now: Timestamp,
     ) -> Result<String, Refusal> {
         let Agents::InCluster(cluster, identity) = &self.agents else {
-            return Err(Refusal::bad_request("only a collector with --kubernetes issues credentials"));
+            return Err(Refusal::bad_request(
+                "only a collector with --kubernetes issues credentials",
+            ));
         };
         let node = self.review(peer, cluster.review_agent(bearer(headers)?)).await?;
         Ok(identity.credential(&node, now))
@@ -125,7 +130,8 @@ impl Access {
             }
             Ok(answer?)
         };
-        let late = |_| Refusal::unavailable("the API server does not answer, so no token can be checked");
+        let late =
+            |_| Refusal::unavailable("the API server does not answer, so no token can be checked");
         tokio::time::timeout(REVIEW_TIMEOUT, in_turn).await.map_err(late)?
     }
 }

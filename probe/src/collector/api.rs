@@ -18,7 +18,9 @@ use super::refusal::Refusal;
 use super::tables::{self, Found};
 use super::view::View;
 use super::{Collector, metrics, openapi, why};
-use crate::model::cluster::{EntryKind, NodeDetail, NodeStatus, Page, PodHit, TimelineEntry, route};
+use crate::model::cluster::{
+    EntryKind, NodeDetail, NodeStatus, Page, PodHit, TimelineEntry, route,
+};
 use crate::model::outcome::Outcome;
 use crate::model::report::{Failure, Report, SCHEMA, Verdict};
 
@@ -75,7 +77,8 @@ async fn admit(
     request: Request,
     next: Next,
 ) -> Reply {
-    let wanted = if request.uri().path() == METRICS { Permission::Scrape } else { Permission::Read };
+    let wanted =
+        if request.uri().path() == METRICS { Permission::Scrape } else { Permission::Read };
     collector.access.reader(request.headers(), peer, wanted, (collector.clock)()).await?;
     collector.reads.take(peer)?;
     Ok(([(X_CONTENT_TYPE_OPTIONS, "nosniff")], next.run(request).await).into_response())
@@ -127,7 +130,13 @@ async fn nodes(State(collector): Shared, asked: Asked) -> Reply {
             .names_after(&asked.after)
             .filter_map(|name| view.node(name))
             .filter(|node| asked.verdict.is_none_or(|verdict| verdict == node.verdict))
-            .map(|node| if asked.brief { NodeStatus { findings: vec![], ..node.without_failures() } } else { node });
+            .map(|node| {
+                if asked.brief {
+                    NodeStatus { findings: vec![], ..node.without_failures() }
+                } else {
+                    node
+                }
+            });
         page(found.take(limit as usize + 1).collect(), limit, |node| node.node.clone(), Some)
     })
     .await
@@ -158,8 +167,14 @@ async fn timeline(State(collector): Shared, Path(name): Path<String>, asked: Ask
         after => after.split_once('.').and_then(cursor),
     };
     let before = before.ok_or_else(|| Refusal::bad_request("after must be a page's next"))?;
-    let found = collector.store.run(move |db| tables::timeline(db, &name, before, limit + 1)).await?;
-    Ok(page(found, limit, |it| format!("{}.{}", it.row.time, it.seq), |it| Some(timeline_entry(it))))
+    let found =
+        collector.store.run(move |db| tables::timeline(db, &name, before, limit + 1)).await?;
+    Ok(page(
+        found,
+        limit,
+        |it| format!("{}.{}", it.row.time, it.seq),
+        |it| Some(timeline_entry(it)),
+    ))
 }
 
 fn timeline_entry(Found { row, .. }: Found) -> TimelineEntry {
@@ -204,7 +219,13 @@ async fn pods(State(collector): Shared, asked: Asked) -> Reply {
     let hit = |Found { row, .. }| {
         let Ok(Outcome::Attempt(attempt)) = serde_json::from_str(&row.body) else { return None };
         let Failure { root_cause, last_seen, .. } = attempt.failure;
-        Some(PodHit { namespace: row.namespace, pod: row.pod, node: row.owner, root_cause, last_seen })
+        Some(PodHit {
+            namespace: row.namespace,
+            pod: row.pod,
+            node: row.owner,
+            root_cause,
+            last_seen,
+        })
     };
     let found = collector.store.run(search).await?;
     Ok(page(found, limit, |it| format!("{}/{}", it.row.namespace, it.row.pod), hit))

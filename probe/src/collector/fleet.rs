@@ -44,11 +44,14 @@ impl Summary {
                 status.failures = first(report.failures, kept);
                 status.failures.iter_mut().for_each(|failure| failure.node = Some(node.to_owned()));
                 status.traits = report.traits;
-                let failed = report.sources.into_iter().filter(|it| it.state == SourceState::Failed);
-                status.failed_sources = failed.map(|it| (it.name, it.reason.unwrap_or_default())).collect();
+                let failed =
+                    report.sources.into_iter().filter(|it| it.state == SourceState::Failed);
+                status.failed_sources =
+                    failed.map(|it| (it.name, it.reason.unwrap_or_default())).collect();
             }
             Err(error) => {
-                let reason = format!("the collector cannot read it ({error}); upgrade the collector");
+                let reason =
+                    format!("the collector cannot read it ({error}); upgrade the collector");
                 status.failed_sources.insert("report".to_owned(), reason.into());
             }
         }
@@ -152,7 +155,9 @@ impl Fleet {
         if nodes.len() >= MAX_NODES && !nodes.contains_key(&node) {
             // Where nodes come and go, the one that has been gone longest makes room.
             let oldest = nodes.iter().min_by_key(|(_, known)| known.contact.at);
-            let gone = oldest.filter(|(_, known)| known.is_silent(contact.at)).map(|(name, _)| name.clone());
+            let gone = oldest
+                .filter(|(_, known)| known.is_silent(contact.at))
+                .map(|(name, _)| name.clone());
             let full = || Refusal::unavailable(format!("too many nodes: the limit is {MAX_NODES}"));
             nodes.remove(&gone.ok_or_else(full)?);
         }

@@ -52,9 +52,14 @@ struct Claims {
 
 impl Identity {
     /// Starts from the keys on disk where there are any, and so without the API server.
-    pub async fn load(cluster: Arc<dyn Cluster>, address: SocketAddr, data_dir: &Path) -> Arc<Self> {
+    pub async fn load(
+        cluster: Arc<dyn Cluster>,
+        address: SocketAddr,
+        data_dir: &Path,
+    ) -> Arc<Self> {
         let cache = data_dir.join(KEYS_CACHE);
-        let cached = tls::read(&cache).and_then(|text| Issued::new(serde_json::from_str(&text)?, address));
+        let cached =
+            tls::read(&cache).and_then(|text| Issued::new(serde_json::from_str(&text)?, address));
         let mut issued = cached;
         let mut complaint = Complaint::default();
         loop {
@@ -89,7 +94,9 @@ impl Identity {
             *locked(&self.issued) = Issued::cached(keys.clone(), self.address, &self.cache)?;
         }
         let url = format!("https://{}", self.address);
-        in_time(self.cluster.publish(&url, &keys.ca_cert)).await.context("cannot publish the address")
+        in_time(self.cluster.publish(&url, &keys.ca_cert))
+            .await
+            .context("cannot publish the address")
     }
 
     pub fn acceptor(&self) -> TlsAcceptor {
@@ -108,7 +115,8 @@ impl Identity {
     /// The node that `token` was issued to. `None` if these keys did not sign it.
     pub fn verify(&self, token: &str, now: Timestamp) -> Option<Result<String, Refusal>> {
         let (signed, signature) = token.rsplit_once('.')?;
-        hmac::verify(&self.current().signer, signed.as_bytes(), &BASE64.decode(signature).ok()?).ok()?;
+        hmac::verify(&self.current().signer, signed.as_bytes(), &BASE64.decode(signature).ok()?)
+            .ok()?;
         let Claims { sub, exp } =
             serde_json::from_slice(&BASE64.decode(signed.split_once('.')?.1).ok()?).ok()?;
         let expired = || Refusal::unauthenticated("the node's credential has expired");
@@ -126,13 +134,16 @@ impl Issued {
     fn new(keys: Keys, address: SocketAddr) -> anyhow::Result<Self> {
         ensure!(keys.signing_key.len() >= 32, "the signing key is shorter than 32 bytes");
         let ca_key = KeyPair::from_pem(&keys.ca_key).context("cannot use the CA's key")?;
-        let issuer = Issuer::from_ca_cert_pem(&keys.ca_cert, ca_key).context("cannot use the CA")?;
-        let mut params = CertificateParams::new([tls::COLLECTOR_NAME.into(), address.ip().to_string()])?;
+        let issuer =
+            Issuer::from_ca_cert_pem(&keys.ca_cert, ca_key).context("cannot use the CA")?;
+        let mut params =
+            CertificateParams::new([tls::COLLECTOR_NAME.into(), address.ip().to_string()])?;
         params.distinguished_name.push(DnType::CommonName, tls::COLLECTOR_NAME);
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;
-        let acceptor = tls::acceptor(&params.signed_by(&key, &issuer)?.pem(), &key.serialize_pem(), None)?;
+        let acceptor =
+            tls::acceptor(&params.signed_by(&key, &issuer)?.pem(), &key.serialize_pem(), None)?;
         let signer = hmac::Key::new(hmac::HMAC_SHA256, keys.signing_key.as_bytes());
         Ok(Self { keys: Arc::new(keys), acceptor, signer })
     }

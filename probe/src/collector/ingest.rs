@@ -76,7 +76,8 @@ async fn batch(
     let room = timeout(BODY_TIMEOUT, limits.bodies.acquire_many(size.ok_or_else(too_large)?)).await;
     let _room = room.map_err(|_| Refusal::unavailable("the collector is busy"))?;
     let late = |_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "a body must arrive within 10 s");
-    let bytes = timeout(BODY_TIMEOUT, axum::body::to_bytes(body, MAX_BODY_BYTES)).await.map_err(late)?;
+    let bytes =
+        timeout(BODY_TIMEOUT, axum::body::to_bytes(body, MAX_BODY_BYTES)).await.map_err(late)?;
     let batch = Batch::decode(&bytes.map_err(|_| too_large())?).map_err(Refusal::bad_request)?;
     match bound {
         Some(node) if node != batch.node => {
@@ -99,7 +100,8 @@ async fn accept(collector: &Collector, batch: Batch) -> Result<Ack, Refusal> {
         collector.fleet.set(Summary::new(&node, state.clone(), report.get()), contact)?;
     }
     let has_state = collector.fleet.confirm(&node, &state, contact);
-    let (rows, kinds): (_, Vec<_>) = entries.into_iter().map(|entry| read(entry, &node, sent)).unzip();
+    let (rows, kinds): (_, Vec<_>) =
+        entries.into_iter().map(|entry| read(entry, &node, sent)).unzip();
     let report = report.map(|report| (state, report.into()));
     let delivery = Delivery { node, current: has_state, report, epoch, after, rows };
     let applied = collector.store.write(delivery).await;
@@ -131,13 +133,19 @@ fn read(entry: wire::Entry, node: &str, sent: Timestamp) -> ((i64, Row), Kind) {
     let body = Box::<str>::from(outcome).into_string();
     let Ok(outcome) = parsed else {
         let (namespace, pod, time) = (String::new(), String::new(), sent.as_millisecond());
-        return ((seq, Row { owner: node.to_owned(), key, namespace, pod, time, body }), Kind::Unreadable);
+        return (
+            (seq, Row { owner: node.to_owned(), key, namespace, pod, time, body }),
+            Kind::Unreadable,
+        );
     };
     let row = Row::of_outcome(node, &outcome, body, sent);
     let is_recent = |seen| sent.duration_since(seen) < RECENT;
     let kind = match outcome {
         Outcome::Attempt(attempt) if attempt.failure.last_seen.is_some_and(is_recent) => {
-            Kind::RecentAttempt(Box::new(Failure { node: Some(node.to_owned()), ..attempt.failure }))
+            Kind::RecentAttempt(Box::new(Failure {
+                node: Some(node.to_owned()),
+                ..attempt.failure
+            }))
         }
         _ => Kind::Other,
     };

@@ -106,7 +106,8 @@ impl Slot {
         let Connections { max, open } = &collector.connections;
         let mut open = locked(open);
         // Every port-forward comes from loopback.
-        let from_peer = open.by_address.get(&peer).filter(|_| !peer.is_loopback()).map_or(0, |n| *n);
+        let from_peer =
+            open.by_address.get(&peer).filter(|_| !peer.is_loopback()).map_or(0, |n| *n);
         if open.total >= max + MAX_REFUSING || from_peer >= MAX_PER_ADDRESS + MAX_REFUSING {
             return None;
         }
@@ -158,7 +159,10 @@ async fn connection(stream: TcpStream, tls: Option<TlsAcceptor>, routes: Router,
     let _ = stream.set_nodelay(true);
     let _ = setsockopt(&stream, sockopt::TcpUserTimeout, &60_000);
     let Some(tls) = tls else { return Box::pin(speak_http(stream, routes, &slot)).await };
-    match timeout(HANDSHAKE_TIMEOUT, Box::pin(tls.accept(stream))).await.map(|done| done.map(Box::new)) {
+    match timeout(HANDSHAKE_TIMEOUT, Box::pin(tls.accept(stream)))
+        .await
+        .map(|done| done.map(Box::new))
+    {
         Ok(Ok(stream)) => Box::pin(speak_http(stream, routes, &slot)).await,
         Ok(Err(error)) => tracing::debug!("TLS with {} failed: {error}", slot.peer),
         Err(_) => tracing::debug!("TLS with {} timed out", slot.peer),

@@ -81,7 +81,11 @@ fn add_cluster(page: &mut Page, view: &View) {
         (Verdict::Unknown, counts.unknown),
         (Verdict::Healthy, counts.healthy),
     ];
-    page.gauges("cluster_nodes", "Nodes by verdict", verdicts.map(|(it, n)| (labels!(verdict = it), n)));
+    page.gauges(
+        "cluster_nodes",
+        "Nodes by verdict",
+        verdicts.map(|(it, n)| (labels!(verdict = it), n)),
+    );
     let silent = [(true, counts.silent_expected), (false, counts.silent - counts.silent_expected)];
     let silent = silent.map(|(expected, count)| (labels!(expected = expected), count));
     page.gauges("cluster_silent_nodes", "Nodes that do not report", silent);
@@ -97,22 +101,33 @@ fn add_cluster(page: &mut Page, view: &View) {
         "cluster_finding",
         "Nodes that share a cluster-wide finding",
         status.findings.iter().map(|it| {
-            (labels!(cause = it.finding.cause, severity = it.finding.severity), it.nodes.len() as u64)
+            (
+                labels!(cause = it.finding.cause, severity = it.finding.severity),
+                it.nodes.len() as u64,
+            )
         }),
     );
     page.gauges(
         "cluster_pods_affected",
         "Pods that failed to get a sandbox and have not recovered",
-        status.causes.iter().map(|it| (labels!(root_cause = it.cause, expected = it.expected), it.pods)),
+        status
+            .causes
+            .iter()
+            .map(|it| (labels!(root_cause = it.cause, expected = it.expected), it.pods)),
     );
-    let differing = |setting| status.outliers.iter().filter(|it| it.setting == setting).count() as u64;
+    let differing =
+        |setting| status.outliers.iter().filter(|it| it.setting == setting).count() as u64;
     let outliers = SETTINGS.map(|setting| (labels!(setting = setting), differing(setting)));
     page.gauges("cluster_outliers", "Nodes that differ from their peers", outliers);
 }
 
 fn add_collector(page: &mut Page, collector: &Collector) {
     let (store, counters) = (collector.store.health(), &collector.counters);
-    page.gauge("collector_store_up", "1 while history is being stored", store.fault.is_none().into());
+    page.gauge(
+        "collector_store_up",
+        "1 while history is being stored",
+        store.fault.is_none().into(),
+    );
     page.gauge("collector_store_bytes", "Bytes in use in the store", store.bytes);
     let connections = i64::try_from(collector.connections.count()).unwrap_or(i64::MAX);
     page.gauge("collector_connections", "Open connections", connections);
@@ -124,6 +139,11 @@ fn add_collector(page: &mut Page, collector: &Collector) {
     page.counters("collector_records", "Records received from agents", "result", &received);
     let dropped = store.dropped;
     let dropped = [("age", dropped.age), ("namespace", dropped.namespace), ("size", dropped.size)];
-    page.counters("collector_records_dropped", "Records removed to keep within a cap", "cap", &dropped);
+    page.counters(
+        "collector_records_dropped",
+        "Records removed to keep within a cap",
+        "cap",
+        &dropped,
+    );
     page.0.register("collector_refusals", "Requests refused", counters.refusals.clone());
 }

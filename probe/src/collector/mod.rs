@@ -86,7 +86,8 @@ pub async fn run(options: Options, stop: impl Future<Output = ()>) -> anyhow::Re
 }
 
 async fn start(options: Options) -> anyhow::Result<(Arc<Collector>, impl Future<Output = ()>)> {
-    let Options { listen, data_dir, trust, reader_token_file, caps, max_connections, clock } = options;
+    let Options { listen, data_dir, trust, reader_token_file, caps, max_connections, clock } =
+        options;
     let readers = reader_token_file.as_deref().map(TokenFile::new).transpose()?;
     let listener = listener::bind(listen).await?;
     let address = listener.local_addr()?;
@@ -101,7 +102,10 @@ async fn start(options: Options) -> anyhow::Result<(Arc<Collector>, impl Future<
         Trust::Cluster { cluster, advertise } => {
             let advertised = SocketAddr::new(advertise, address.port());
             let identity = Identity::load(cluster.clone(), advertised, &data_dir).await;
-            (Agents::InCluster(cluster, identity.clone()), Box::new(move || Some(identity.acceptor())))
+            (
+                Agents::InCluster(cluster, identity.clone()),
+                Box::new(move || Some(identity.acceptor())),
+            )
         }
     };
     let (cluster, identity) = match &agents {

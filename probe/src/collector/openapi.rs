@@ -6,7 +6,9 @@ use serde_json::{Map, Value, json};
 
 use super::api::{MAX_BRIEF_PAGE, MAX_PAGE, USUAL_PAGE};
 use crate::model::cluster::route::{NODES, PODS, STATUS};
-use crate::model::cluster::{NodeDetail, NodeStatus, Page, PodHit, Problem, Status, TimelineEntry, Why};
+use crate::model::cluster::{
+    NodeDetail, NodeStatus, Page, PodHit, Problem, Status, TimelineEntry, Why,
+};
 use crate::model::report::{SCHEMA, Verdict};
 
 struct Paths {
@@ -19,9 +21,7 @@ impl Paths {
         let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
         let in_path = |name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}});
         let parameters: Vec<_> = names.map(in_path).chain(query.iter().copied().cloned()).collect();
-        let reply = |description, schema| {
-            json!({"description": description, "content": {"application/json": {"schema": schema}}})
-        };
+        let reply = |description, schema| json!({"description": description, "content": {"application/json": {"schema": schema}}});
         let responses = json!({
             "200": reply(summary, self.types.subschema_for::<T>()),
             "default": reply("A refusal", self.types.subschema_for::<Problem>()),
@@ -33,17 +33,17 @@ impl Paths {
 
 pub fn document() -> Value {
     let settings = SchemaSettings::draft2020_12().for_serialize();
-    let mut types = settings.with(|it| it.definitions_path = "/components/schemas".into()).into_generator();
-    let query = |name, description: &str, schema: Value| {
-        json!({"name": name, "in": "query", "description": description, "schema": schema})
-    };
+    let mut types =
+        settings.with(|it| it.definitions_path = "/components/schemas".into()).into_generator();
+    let query = |name, description: &str, schema: Value| json!({"name": name, "in": "query", "description": description, "schema": schema});
     let after = query("after", "The `next` of the page before", json!({"type": "string"}));
     let limit = query(
         "limit",
         &format!("A page holds at most {MAX_PAGE}, or {MAX_BRIEF_PAGE} brief nodes"),
         json!({"type": "integer", "minimum": 1, "default": USUAL_PAGE}),
     );
-    let verdict = query("verdict", "Only nodes with this verdict", types.subschema_for::<Verdict>().into());
+    let verdict =
+        query("verdict", "Only nodes with this verdict", types.subschema_for::<Verdict>().into());
     let brief = query("brief", "Leave out findings and failures", json!({"type": "boolean"}));
     let part = query("q", "A part of NAMESPACE/POD", json!({"type": "string"}));
 

@@ -45,7 +45,8 @@ impl<K: Hash + Eq> Rate<K> {
         let next = callers.get(&caller).map_or(now, |paid_off| now.max(*paid_off)) + self.cost();
         if !room || next > now + self.cost() * self.burst {
             let Self { what, per_second, burst, .. } = self;
-            let reason = format!("too many {what}: the limit is {per_second} a second, {burst} in a burst");
+            let reason =
+                format!("too many {what}: the limit is {per_second} a second, {burst} in a burst");
             return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, reason));
         }
         callers.insert(caller, next);

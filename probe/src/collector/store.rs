@@ -45,7 +45,8 @@ impl Store {
     /// collector does not let go of it.
     pub async fn open(dir: PathBuf, caps: Caps, clock: Clock) -> anyhow::Result<Self> {
         let health = Arc::<Mutex<Health>>::default();
-        let mut disk = Disk { dir, caps, clock, log: None, tried: Instant::now(), health: health.clone() };
+        let mut disk =
+            Disk { dir, caps, clock, log: None, tried: Instant::now(), health: health.clone() };
         loop {
             match Log::open(&disk.dir, LAYOUT) {
                 Ok(log) => break disk.log = Some(log),
@@ -89,7 +90,11 @@ impl Store {
         self.ask(Job::Stop, PATIENCE).await;
     }
 
-    async fn ask<T>(&self, job: impl FnOnce(oneshot::Sender<T>) -> Job, limit: Duration) -> Option<T> {
+    async fn ask<T>(
+        &self,
+        job: impl FnOnce(oneshot::Sender<T>) -> Job,
+        limit: Duration,
+    ) -> Option<T> {
         let (reply, answer) = oneshot::channel();
         self.jobs.try_send(job(reply)).ok()?;
         tokio::time::timeout(limit, answer).await.ok()?.ok()

@@ -60,14 +60,18 @@ pub fn apply(db: &Connection, delivery: &Delivery, now: Timestamp) -> Result<App
     )?
     .execute(params![node, epoch, seq, now.as_millisecond(), current])?;
     if let Some((state, body)) = report {
-        db.prepare_cached("REPLACE INTO reports VALUES (?, ?, ?)")?.execute([&**node, state, body])?;
+        db.prepare_cached("REPLACE INTO reports VALUES (?, ?, ?)")?
+            .execute([&**node, state, body])?;
     }
     let grew = report.is_some() || news.contains(&true);
     Ok(Applied { cursor: Cursor { store: log::store_id(db)?, seq }, news, grew })
 }
 
 /// Calls `each` with a node, when it was last seen, its state and its report.
-pub fn each_report(db: &Connection, mut each: impl FnMut(String, Timestamp, String, &str)) -> Result<()> {
+pub fn each_report(
+    db: &Connection,
+    mut each: impl FnMut(String, Timestamp, String, &str),
+) -> Result<()> {
     let mut query =
         db.prepare("SELECT name, last_seen, state, body FROM nodes JOIN reports ON node = name")?;
     let mut rows = query.query([])?;
@@ -85,7 +89,10 @@ pub fn report(db: &Connection, node: &str) -> Result<Option<(String, String)>> {
 
 pub fn forget_nodes(db: &Connection, unseen_since: Timestamp) -> Result<()> {
     let limit = [unseen_since.as_millisecond()];
-    db.execute("DELETE FROM reports WHERE node IN (SELECT name FROM nodes WHERE last_seen < ?)", limit)?;
+    db.execute(
+        "DELETE FROM reports WHERE node IN (SELECT name FROM nodes WHERE last_seen < ?)",
+        limit,
+    )?;
     db.execute("DELETE FROM nodes WHERE last_seen < ?", limit).map(drop)
 }
 
@@ -121,7 +128,11 @@ pub fn search(db: &Connection, part: &str, after: (&str, &str), limit: u32) -> R
     select(db, filter, params![after.0, after.1, part, limit])
 }
 
-fn select(db: &Connection, filter: &'static str, values: impl rusqlite::Params) -> Result<Vec<Found>> {
+fn select(
+    db: &Connection,
+    filter: &'static str,
+    values: impl rusqlite::Params,
+) -> Result<Vec<Found>> {
     db.prepare_cached(&format!("SELECT {}, seq FROM entries WHERE {filter}", Row::COLUMNS))?
         .query_map(values, |row| Ok(Found { seq: row.get("seq")?, row: Row::read(row)? }))?
         .collect()

@@ -45,7 +45,8 @@ impl View {
         let unreadable = Some(collector.counters.unreadable.get()).filter(|count| *count > 0);
         let unreadable = unreadable.map(crate::history::unreadable_note);
         let notices = [fault, store.repair, unreadable].into_iter().flatten().map(Redacted::from);
-        let notices = notices.chain(cluster.as_ref().and_then(|cluster| cluster.trouble())).collect();
+        let notices =
+            notices.chain(cluster.as_ref().and_then(|cluster| cluster.trouble())).collect();
         Self { now, nodes, facts, cluster, notices }
     }
 
@@ -64,7 +65,8 @@ impl View {
         if let Some(failures) = failures {
             node.failures = failures;
         }
-        node.expected_reason = self.facts.as_ref().and_then(|facts| facts.get(name)?.disruption.clone());
+        node.expected_reason =
+            self.facts.as_ref().and_then(|facts| facts.get(name)?.disruption.clone());
         if let Some(cluster) = &self.cluster {
             compare::join(&mut node, &**cluster, self.now);
         }
@@ -102,7 +104,11 @@ impl View {
             causes,
             outliers: compare::outliers(&nodes),
             notices: self.notices.clone(),
-            nodes: troubled.iter().take(WORST_NODES).filter_map(|(.., name)| self.node(name)).collect(),
+            nodes: troubled
+                .iter()
+                .take(WORST_NODES)
+                .filter_map(|(.., name)| self.node(name))
+                .collect(),
         };
         (status, nodes)
     }
@@ -140,7 +146,8 @@ fn rank(
         tally.entry((finding.cause, finding.expected)).or_default();
     }
     for (&(cause, expected), &(pods, attempts)) in &tally {
-        let blank = || RankedCause { cause, expected, pods: 0, failures: 0, nodes: 0, examples: vec![] };
+        let blank =
+            || RankedCause { cause, expected, pods: 0, failures: 0, nodes: 0, examples: vec![] };
         let ranked = causes.entry((cause, expected)).or_insert_with(blank);
         ranked.pods += pods;
         ranked.failures = ranked.failures.saturating_add(attempts);

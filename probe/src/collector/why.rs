@@ -24,7 +24,8 @@ pub async fn answer(
 ) -> Result<Why, Refusal> {
     let api = look_up(collector, &namespace, &pod).await;
     let is_it = |failure: &&Failure| {
-        failure.pod.namespace.as_ref() == Some(&namespace) && failure.pod.name.as_ref() == Some(&pod)
+        failure.pod.namespace.as_ref() == Some(&namespace)
+            && failure.pod.name.as_ref() == Some(&pod)
     };
     let history = history(collector, namespace.clone(), pod.clone()).await;
     let failing = view.names_after("").filter(|name| {
@@ -117,7 +118,8 @@ async fn finding(
     node: &str,
     id: &str,
 ) -> Option<Finding> {
-    if let Some(holding) = status.and_then(|it| it.findings.iter().find(|finding| finding.id == id)) {
+    if let Some(holding) = status.and_then(|it| it.findings.iter().find(|finding| finding.id == id))
+    {
         return Some(holding.clone());
     }
     let (node, key) = (node.to_owned(), format!("finding/{id}"));

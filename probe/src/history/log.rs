@@ -71,10 +71,7 @@ impl Error {
     }
 
     fn is_corruption(&self) -> bool {
-        matches!(
-            self.code(),
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)
-        )
+        matches!(self.code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
     }
 }
 

@@ -219,16 +219,20 @@ impl Answer {
 impl Why {
     /// By the pod's latest failure. After an hour without another, only the API can tell.
     pub fn answer(&self) -> Answer {
-        let started = |facts: &PodFacts| matches!(facts.phase.as_deref(), Some("Running" | "Succeeded"));
+        let started =
+            |facts: &PodFacts| matches!(facts.phase.as_deref(), Some("Running" | "Succeeded"));
         let is_recent = |node: &NodeStatus, failure: &Failure| {
             let age = failure.last_seen.map_or(0, |seen| self.time.duration_since(seen).as_secs());
-            failure.node.as_ref() == Some(&node.node) && age.saturating_add(node.clock_skew_seconds) < 3600
+            failure.node.as_ref() == Some(&node.node)
+                && age.saturating_add(node.clock_skew_seconds) < 3600
         };
         match self.failures.first() {
             None => Answer::Unknown,
             Some(latest) if latest.recovered => Answer::Recovered,
             Some(latest) if latest.expected => Answer::Expected,
-            Some(latest) if self.nodes.iter().any(|node| is_recent(node, latest)) => Answer::Failing,
+            Some(latest) if self.nodes.iter().any(|node| is_recent(node, latest)) => {
+                Answer::Failing
+            }
             Some(_) if self.api.as_ref().is_some_and(started) => Answer::Recovered,
             Some(_) => Answer::Unknown,
         }

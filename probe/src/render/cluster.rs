@@ -28,14 +28,21 @@ struct Page {
 
 pub fn status(status: &Status) -> String {
     let mut page = Page::new(status.time);
-    page.line(0, format!("cluster  {}  {}", status.verdict.as_str().to_uppercase(), counts(status.counts)));
+    page.line(
+        0,
+        format!("cluster  {}  {}", status.verdict.as_str().to_uppercase(), counts(status.counts)),
+    );
     for notice in &status.notices {
         page.line(0, format!("notice  {notice}"));
     }
     page.causes(&status.causes);
     for shared in status.findings.iter().take(MAX_CLUSTER_FINDINGS) {
         page.gap();
-        page.finding(0, &shared.finding, &format!("cluster-wide, on {}", counted(shared.nodes.len() as u64, "node")));
+        page.finding(
+            0,
+            &shared.finding,
+            &format!("cluster-wide, on {}", counted(shared.nodes.len() as u64, "node")),
+        );
     }
     for node in status.nodes.iter().take(MAX_NODES) {
         page.gap();
@@ -50,10 +57,17 @@ pub fn status(status: &Status) -> String {
     page.gap();
     for it in status.outliers.iter().take(MAX_OUTLIERS) {
         let peers = counted(it.peers, "peer");
-        page.line(0, format!("differs  {}  {} is {}, against {} on {peers}", it.node, it.setting, it.value, it.usual));
+        page.line(
+            0,
+            format!(
+                "differs  {}  {} is {}, against {} on {peers}",
+                it.node, it.setting, it.value, it.usual
+            ),
+        );
     }
     page.more(0, status.outliers.len(), MAX_OUTLIERS, "more difference");
-    let faults = status.causes.iter().filter(|it| !it.expected && status.verdict < Verdict::Unknown);
+    let faults =
+        status.causes.iter().filter(|it| !it.expected && status.verdict < Verdict::Unknown);
     page.result(status.verdict.as_str(), faults.map(|it| it.cause));
     page.text
 }
@@ -61,7 +75,15 @@ pub fn status(status: &Status) -> String {
 pub fn why(why: &Why) -> String {
     let mut page = Page::new(why.time);
     let attempts = why.failures.iter().fold(0, |sum, it| it.count.saturating_add(sum));
-    page.line(0, format!("{}/{}  {} on record", why.namespace, why.pod, counted(attempts, "sandbox failure")));
+    page.line(
+        0,
+        format!(
+            "{}/{}  {} on record",
+            why.namespace,
+            why.pod,
+            counted(attempts, "sandbox failure")
+        ),
+    );
     if let Some(facts) = &why.api {
         page.line(2, format!("the API says: {}", api_view(facts)));
     }
@@ -79,7 +101,13 @@ pub fn why(why: &Why) -> String {
         let events = format!("--field-selector involvedObject.name={}", why.pod);
         let events = events.split(' ').map(shell_word).collect::<Vec<_>>().join(" ");
         page.line(0, "No agent has reported a sandbox failure of this pod. To read its events:");
-        page.line(2, format!("kubectl -n {} get events {events} -o json | podsonde explain -", shell_word(&why.namespace)));
+        page.line(
+            2,
+            format!(
+                "kubectl -n {} get events {events} -o json | podsonde explain -",
+                shell_word(&why.namespace)
+            ),
+        );
     }
     let latest = why.failures.first();
     page.result(why.answer().as_str(), latest.map(|failure| failure.root_cause).into_iter());
@@ -115,8 +143,11 @@ impl Page {
     }
 
     fn causes(&mut self, causes: &[RankedCause]) {
-        let name = |it: &RankedCause| format!("{}{}", it.cause, if it.expected { " (expected)" } else { "" });
-        let Some(width) = causes.iter().take(MAX_CAUSES).map(|it| name(it).len().max(10)).max() else {
+        let name = |it: &RankedCause| {
+            format!("{}{}", it.cause, if it.expected { " (expected)" } else { "" })
+        };
+        let Some(width) = causes.iter().take(MAX_CAUSES).map(|it| name(it).len().max(10)).max()
+        else {
             return;
         };
         self.gap();
@@ -125,7 +156,10 @@ impl Page {
             let others = it.nodes.saturating_sub(it.examples.len() as u64);
             let others = if others > 0 { format!(" and {others} more") } else { String::new() };
             let nodes = it.examples.join(", ");
-            self.line(0, format!("{:width$}  {:>6}  {:>8}  {nodes}{others}", name(it), it.pods, it.failures));
+            self.line(
+                0,
+                format!("{:width$}  {:>6}  {:>8}  {nodes}{others}", name(it), it.pods, it.failures),
+            );
         }
         self.more(0, causes.len(), MAX_CAUSES, "more cause");
     }
@@ -134,7 +168,9 @@ impl Page {
         let mut notes = Vec::new();
         match node.last_seen {
             None => notes.push("its agent has not reported".to_owned()),
-            Some(seen) if node.silent => notes.push(format!("silent for {}", span(self.now.duration_since(seen)))),
+            Some(seen) if node.silent => {
+                notes.push(format!("silent for {}", span(self.now.duration_since(seen))))
+            }
             Some(_) => {}
         }
         notes.extend(node.expected_reason.iter().map(|reason| format!("expected: {reason}")));
@@ -156,7 +192,12 @@ impl Page {
             self.line(2, format!("{}  {tally}  {}", pod_name(&failure.pod), chain(&failure.chain)));
         }
         if !node.failures.is_empty() {
-            self.more(2, node.failures.len() + node.failures_omitted as usize, MAX_PER_NODE, "more pod");
+            self.more(
+                2,
+                node.failures.len() + node.failures_omitted as usize,
+                MAX_PER_NODE,
+                "more pod",
+            );
         }
         for (source, reason) in node.failed_sources.iter().take(MAX_PER_NODE) {
             self.line(2, format!("not seen  {source}: {}", shortened(reason)));
@@ -165,7 +206,8 @@ impl Page {
 
     fn finding(&mut self, indent: usize, finding: &Finding, place: &str) {
         let until = finding.until.map(|until| format!(" until {}", clock_time(until, self.now)));
-        let time = format!("since {}{}", clock_time(finding.since, self.now), until.unwrap_or_default());
+        let time =
+            format!("since {}{}", clock_time(finding.since, self.now), until.unwrap_or_default());
         self.line(indent, format!("{}  {}  {place}, {time}", finding.severity, finding.cause));
         if !self.advised.insert(finding.cause) {
             return;
@@ -199,7 +241,8 @@ impl Page {
         if failure.basis == Basis::PresentState {
             self.line(2, "judged by the node's state afterwards, not at the time");
         }
-        let finding = why.findings.iter().find(|finding| Some(&finding.id) == failure.finding.as_ref());
+        let finding =
+            why.findings.iter().find(|finding| Some(&finding.id) == failure.finding.as_ref());
         if let Some(finding) = finding {
             self.finding(2, finding, &finding.subject);
         } else if self.advised.insert(failure.root_cause) {
@@ -216,7 +259,9 @@ impl Page {
 
     fn tally(&self, failure: &Failure, node: Option<&NodeStatus>) -> String {
         let skew = SignedDuration::from_secs(node.map_or(0, |node| node.clock_skew_seconds));
-        let age = |seen| format!(", last {} ago", span(self.now.duration_since(seen).saturating_add(skew)));
+        let age = |seen| {
+            format!(", last {} ago", span(self.now.duration_since(seen).saturating_add(skew)))
+        };
         let mark = match (failure.recovered, failure.expected) {
             (true, _) => ", recovered",
             (_, true) => ", expected",
@@ -241,7 +286,8 @@ pub fn counts(counts: NodeCounts) -> String {
         (counts.unknown, format!("unknown{silent}")),
         (counts.healthy, "healthy".to_owned()),
     ];
-    let parts: Vec<_> = parts.iter().filter(|(n, _)| *n > 0).map(|(n, word)| format!("{n} {word}")).collect();
+    let parts: Vec<_> =
+        parts.iter().filter(|(n, _)| *n > 0).map(|(n, word)| format!("{n} {word}")).collect();
     format!("{}: {}", counted(counts.total, "node"), parts.join(", "))
 }
 
@@ -249,8 +295,10 @@ fn api_view(facts: &PodFacts) -> String {
     if !facts.exists {
         return "there is no such pod".to_owned();
     }
-    let phase = if facts.deleting { "being deleted" } else { facts.phase.as_deref().unwrap_or("present") };
-    let place = facts.node.as_ref().map_or(", not scheduled".to_owned(), |node| format!(" on {node}"));
+    let phase =
+        if facts.deleting { "being deleted" } else { facts.phase.as_deref().unwrap_or("present") };
+    let place =
+        facts.node.as_ref().map_or(", not scheduled".to_owned(), |node| format!(" on {node}"));
     format!("{phase}{place}, with {}", counted(facts.sandbox_events, "sandbox Event"))
 }
 

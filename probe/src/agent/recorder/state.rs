@@ -71,3 +71,33 @@ fn fitted(mut report: Report) -> Option<Box<RawValue>> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::report::Failure;
+    use crate::wire::tests::sample;
+
+    #[test]
+    fn only_a_changed_diagnosis_is_news() {
+        let (mut report, mut current) = (sample().0, None);
+        assert!(Current::update(&mut current, report.clone()));
+        report.time = Timestamp::MAX;
+        report.findings[0].evidence[1].value = "192.0.2.5 in 2 ms".into();
+        assert!(!Current::update(&mut current, report.clone()));
+        report.failures[0].count += 1;
+        assert!(Current::update(&mut current, report));
+    }
+
+    #[test]
+    fn a_report_too_large_to_send_keeps_its_findings_and_its_pressing_failures() {
+        let mut report = sample().0;
+        let pressing = report.failures.remove(0);
+        report.failures = vec![Failure { recovered: true, ..pressing.clone() }; 2000];
+        report.failures.push(pressing.clone());
+        let json = fitted(report.clone()).unwrap();
+        let sent: Report = serde_json::from_str(json.get()).unwrap();
+        assert!(json.get().len() <= MAX_REPORT_BYTES);
+        assert_eq!((&sent.failures[0], sent.findings), (&pressing, report.findings));
+    }
+}
