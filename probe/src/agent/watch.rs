@@ -111,9 +111,9 @@ fn node_events(context: Context) -> mpsc::Receiver<&'static [Job]> {
     let (on_link, events) = mpsc::channel::<&'static [Job]>(64);
     let on_file = on_link.clone();
     // A full queue loses nothing that the next tick does not see.
-    tokio::spawn(links::watch(move || drop(on_link.try_send(&[Job::Links, Job::Ovs]))));
+    tokio::spawn(links::watch(move || _ = on_link.try_send(&[Job::Links, Job::Ovs])));
     std::thread::spawn(move || {
-        if let Err(error) = file_events::watch(&context, |jobs| drop(on_file.blocking_send(jobs))) {
+        if let Err(error) = file_events::watch(&context, |jobs| _ = on_file.blocking_send(jobs)) {
             tracing::warn!("cannot watch files ({}); changes show within {TICK:?}", error.desc());
         }
     });

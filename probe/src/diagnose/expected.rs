@@ -9,12 +9,15 @@ use super::period::{Period, earlier, not_after};
 use crate::model::cause::Cause::{self, *};
 use crate::model::lifecycle::{Disruption, DisruptionKind};
 use crate::model::observation::Source;
+use crate::model::report::Finding;
 use crate::model::stamp::Stamp;
 use crate::render::text::{clock_time, span};
 
 /// A rollout starts Multus up to three times: for itself, and when the default network restarts.
 const CRASH_LOOP_STARTS: usize = 4;
 const CRASH_LOOP_WINDOW: SignedDuration = SignedDuration::from_mins(20);
+
+const KEEPS_RESTARTING: &str = "keeps restarting";
 
 pub struct Windows<'a> {
     history: &'a History<'a>,
@@ -53,7 +56,7 @@ impl<'a> Windows<'a> {
             };
             if let Some((daemon, starts)) = self.crash_loop(&trouble) {
                 let value = format!("{starts} starts in {}", span(CRASH_LOOP_WINDOW));
-                let label = format!("{daemon} keeps restarting");
+                let label = format!("{daemon} {KEEPS_RESTARTING}");
                 period.fault.evidence.push(evidence(Source::CniConfig, label, value));
             } else if let Some(event) = self.event(&trouble) {
                 let length = span(trouble.until.since(trouble.since));
@@ -112,7 +115,8 @@ impl<'a> Windows<'a> {
     }
 }
 
-fn follows_restart(cause: Cause) -> bool {
+/// Whether a restart of the network daemons can produce it.
+pub fn follows_restart(cause: Cause) -> bool {
     matches!(
         cause,
         CniConfigMissing
@@ -123,6 +127,11 @@ fn follows_restart(cause: Cause) -> bool {
             | OvnAnnotationTimeout
             | OvnPortBindingTimeout
     )
+}
+
+/// Whether a daemon keeps restarting, which no rollout excuses.
+pub fn shows_crash_loop(finding: &Finding) -> bool {
+    finding.evidence.iter().any(|item| item.label.ends_with(KEEPS_RESTARTING))
 }
 
 fn can_produce(event: &Disruption, trouble: &Trouble) -> bool {
@@ -138,6 +147,7 @@ fn can_produce(event: &Disruption, trouble: &Trouble) -> bool {
                     && matches!(
                         cause,
                         ApiDnsFailure
+                            | CniNotInstalled
                             | CniBinaryMissing
                             | UplinkUnconfigured
                             | UplinkFlapping

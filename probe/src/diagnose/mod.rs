@@ -3,7 +3,7 @@
 mod attempts;
 mod blame;
 pub mod call;
-mod expected;
+pub mod expected;
 mod failures;
 pub mod fault;
 mod history;
@@ -13,6 +13,10 @@ pub mod node;
 mod period;
 pub mod rules;
 mod summary;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
 
 use jiff::SignedDuration;
 
@@ -57,12 +61,13 @@ pub fn diagnose(timeline: &Timeline, now: Stamp, settings: Settings) -> Diagnosi
     let failures: Vec<_> = (judged.iter())
         .map(|judged| (&judged.one, judged.failure(timeline.node.as_deref(), &periods)))
         .collect();
+    let explaining: HashSet<_> =
+        failures.iter().filter_map(|(_, failure)| failure.finding.as_ref()).collect();
     let mut findings: Vec<Finding> = (periods.iter().enumerate())
         .filter(|(_, period)| {
             let passing_blip =
                 period.ground == Ground::DaemonLog && period.fault.severity == Severity::Info;
-            (recent(period.until) && !passing_blip)
-                || failures.iter().any(|(_, failure)| failure.finding == Some(period.id()))
+            (recent(period.until) && !passing_blip) || explaining.contains(&period.id())
         })
         .map(|(position, period)| {
             period.finding(blame::origin(position, &periods).map(|origin| periods[origin].id()))

@@ -148,7 +148,7 @@ impl fmt::Display for ServerAnswer {
             Answer::Declined(how) => f.write_str(how),
             Answer::NotListening => f.write_str("nothing listens on port 53"),
             Answer::NoRoute => f.write_str("no route to it"),
-            Answer::Silent => write!(f, "no reply in {} s", (self.ms + 500) / 1000),
+            Answer::Silent => write!(f, "no reply in {} s", self.ms.saturating_add(500) / 1000),
             Answer::NotAwaited => f.write_str("not needed, and slow to reply"),
         }
     }

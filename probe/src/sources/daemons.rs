@@ -1,17 +1,15 @@
 //! Finds the CNI daemons by the peer credentials of their sockets; a process name proves nothing.
 
-use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::time::Duration;
 
-use nix::errno::Errno;
-use nix::sys::socket::{
-    AddressFamily, SockFlag, SockType, UnixAddr, connect, getsockopt, socket, sockopt,
-};
+use nix::sys::socket::{getsockopt, sockopt};
 use nix::time::{ClockId, clock_gettime};
 use nix::unistd::{SysconfVar, sysconf};
 
+use super::cni_config::sockets;
 use crate::host::Host;
+use crate::model::observation::Unseen;
 
 /// Each daemon's name, and where its socket may be.
 pub const DAEMONS: [(&str, &[&str]); 4] = [
@@ -24,34 +22,22 @@ pub const DAEMONS: [(&str, &[&str]); 4] = [
 pub struct Daemon {
     pub name: &'static str,
     /// Or why this process cannot tell.
-    pub pid: Result<i32, &'static str>,
+    pub pid: Result<i32, String>,
 }
 
 /// The daemons that listen, and those of which this process may not find that out.
 pub fn find(host: &Host) -> Vec<Daemon> {
-    let listener = |path: &&str| {
-        let real = host.resolve(path);
-        match real
-            .map_err(|error| Errno::from_raw(error.source.raw_os_error().unwrap_or(0)))
-            .and_then(|real| peer(&real))
-        {
-            Ok(0) => Some(Err("it is outside this PID namespace; run with hostPID")),
-            Ok(pid) => Some(Ok(pid)),
-            Err(Errno::EACCES) => Some(Err("permission denied; run as root")),
-            Err(_) => None,
-        }
+    // Connecting sends nothing, and does not block on a daemon that has stopped accepting.
+    let listener = |path: &&str| match sockets::connect(host, Path::new(path)) {
+        Ok(stream) => Some(match getsockopt(&stream.ok()?, sockopt::PeerCredentials).ok()?.pid() {
+            0 => Err("it is outside this PID namespace; run with hostPID".to_owned()),
+            pid => Ok(pid),
+        }),
+        Err(Unseen::Absent(reason) | Unseen::Failed(reason)) => Some(Err(reason.to_string())),
     };
     (DAEMONS.iter())
         .filter_map(|&(name, paths)| Some(Daemon { name, pid: paths.iter().find_map(listener)? }))
         .collect()
-}
-
-/// Sends nothing, and does not block on a daemon that has stopped accepting.
-fn peer(path: &Path) -> nix::Result<i32> {
-    let flags = SockFlag::SOCK_NONBLOCK | SockFlag::SOCK_CLOEXEC;
-    let stream = socket(AddressFamily::Unix, SockType::Stream, flags, None)?;
-    connect(stream.as_raw_fd(), &UnixAddr::new(path)?)?;
-    Ok(getsockopt(&stream, sockopt::PeerCredentials)?.pid())
 }
 
 /// When a process started, in ticks since boot, and how long ago that is.

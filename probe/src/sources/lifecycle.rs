@@ -51,7 +51,9 @@ impl Lifecycle {
         let before = std::mem::take(&mut self.running);
         let listening = daemons::find(host);
         for daemon in &listening {
-            let Some((ticks, age)) = daemon.pid.ok().and_then(daemons::start_of) else { continue };
+            let Some((ticks, age)) = daemon.pid.clone().ok().and_then(daemons::start_of) else {
+                continue;
+            };
             let id = format!("{}-{boot}-{ticks}", daemon.name);
             let at = now.shifted(-SignedDuration::try_from(age).unwrap_or_default());
             events.push(event(

@@ -8,11 +8,11 @@ use jiff::Timestamp;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde::Deserialize;
-use serde_json::Value;
 use x509_parser::certificate::X509Certificate;
 
+use super::Context;
+use super::cni_config::selection::Networks;
 use super::kubeconfig::{Kubeconfig, Pem};
-use super::{Context, cni_config};
 use crate::host::Host;
 use crate::model::credentials::{Credential, CredentialKind, Credentials};
 use crate::model::observation::Unseen;
@@ -32,7 +32,7 @@ pub fn read(context: &Context) -> Result<Credentials, Unseen> {
         all.extend(pem_file(host, path)?.map(|pem| certificate(owner, &pem)).transpose()?);
     }
     // A kubeconfig that no config in use names is a leftover, and may well be out of date.
-    for (path, plugin) in cni_kubeconfigs(context) {
+    for (path, plugin) in cni_kubeconfigs(host) {
         let Some(file) = Kubeconfig::read(host, &path)? else { continue };
         all.extend(
             file.client_certificate(host)?.map(|pem| certificate(&plugin, &pem)).transpose()?,
@@ -119,32 +119,15 @@ fn token(owner: &str, path: String, text: &str) -> Option<Credential> {
     })
 }
 
-/// Each kubeconfig that the first CNI config of a directory names, with the plugin that names it.
-fn cni_kubeconfigs(context: &Context) -> BTreeMap<String, String> {
-    let mut found = BTreeMap::new();
-    for directory in cni_config::watched_directories(context) {
-        let names = context.host.list(&directory).unwrap_or_default();
-        let is_config = |name: &&String| {
-            [".conf", ".conflist", ".json"].iter().any(|ending| name.ends_with(ending))
-        };
-        let config = (names.iter().filter(is_config)).find_map(|name| {
-            serde_json::from_slice(&context.host.read(directory.join(name)).ok()?).ok()
-        });
-        if let Some(config) = config {
-            collect_kubeconfigs(&config, "cni", &mut found);
-        }
-    }
-    found
-}
-
-// serde_json limits nesting to 128, and so this recursion.
-fn collect_kubeconfigs(value: &Value, plugin: &str, found: &mut BTreeMap<String, String>) {
-    let plugin = value["type"].as_str().unwrap_or(plugin);
-    if let Some(path) = value["kubeconfig"].as_str().filter(|_| found.len() < 8) {
-        found.insert(path.to_owned(), plugin.chars().take(64).collect());
-    }
-    let in_object = value.as_object().into_iter().flat_map(|object| object.values());
-    for inner in in_object.chain(value.as_array().into_iter().flatten()) {
-        collect_kubeconfigs(inner, plugin, found);
-    }
+/// Each kubeconfig that a CNI config in use names, with the plugin that names it.
+fn cni_kubeconfigs(host: &Host) -> BTreeMap<String, String> {
+    let networks = Networks::load(host);
+    let named = networks.iter().flat_map(Networks::plugins).filter_map(|plugin| {
+        // Multus has it at the top, Calico under `kubernetes`, whereabouts under `ipam` too.
+        let config = &plugin.config;
+        let places = [config, &config["kubernetes"], &config["ipam"]["kubernetes"]];
+        let path = places.into_iter().find_map(|place| place["kubeconfig"].as_str())?;
+        Some((path.to_owned(), plugin.kind.chars().take(64).collect()))
+    });
+    named.take(8).collect()
 }

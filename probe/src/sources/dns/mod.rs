@@ -33,26 +33,21 @@ pub fn read(context: &Context) -> Result<Dns, Unseen> {
         Unseen::Absent(_) => Unseen::absent("there is no API name to resolve"),
         Unseen::Failed(_) => Unseen::failed("the API's name is not known; see the api source"),
     })?;
-    let mut dns = Dns {
-        name: None,
-        views: Vec::new(),
-        unseen: Vec::new(),
-        missing_file: missing_file(host),
-        node_local: None,
-    };
+    let missing_file = missing_file(host);
+    let mut unseen = Vec::new();
     let proxied = !matches!(proxy::of(&server, host), Ok(None));
     let name = server.url.host;
     if proxied || name.parse::<IpAddr>().is_ok() {
         let how = if proxied { "through a proxy, which resolves its name" } else { "by address" };
-        return match dns.missing_file {
-            Some(_) => Ok(dns),
-            None => Err(Unseen::absent(format!("the node reaches the API {how}"))),
-        };
+        if missing_file.is_none() {
+            return Err(Unseen::absent(format!("the node reaches the API {how}")));
+        }
+        return Ok(Dns { name: None, views: Vec::new(), unseen, missing_file, node_local: None });
     }
 
     let mut resolvers = vec![(HOST_VIEW, None, Resolver::read(host).map_err(Unseen::failed)?)];
     for daemon in daemons::find(host) {
-        let files = daemon.pid.map_err(str::to_owned).and_then(|pid| {
+        let files = daemon.pid.and_then(|pid| {
             Resolver::read(&Host::of_process(pid))
                 .map(|files| (pid, files))
                 .map_err(|error| error.to_string())
@@ -62,7 +57,7 @@ pub fn read(context: &Context) -> Result<Dns, Unseen> {
             Ok((pid, _)) if !Host::of_process(pid).exists("/etc") => {}
             Ok((pid, resolver)) => resolvers.push((daemon.name, Some(pid), resolver)),
             Err(reason) => {
-                dns.unseen.push(format!("cannot see {}'s resolver: {reason}", daemon.name).into())
+                unseen.push(format!("cannot see {}'s resolver: {reason}", daemon.name).into())
             }
         }
     }
@@ -80,8 +75,9 @@ pub fn read(context: &Context) -> Result<Dns, Unseen> {
                 leads_nowhere: false,
             }
         });
-        dns.views = join_all(views).await;
-        if let Some((own, daemons)) = dns.views.split_first_mut() {
+        let mut views = join_all(views).await;
+        let mut local = None;
+        if let Some((own, daemons)) = views.split_first_mut() {
             if own.lookup.resolves() {
                 join_all(
                     daemons
@@ -90,10 +86,10 @@ pub fn read(context: &Context) -> Result<Dns, Unseen> {
                 )
                 .await;
             } else {
-                dns.node_local = Some(node_local(host, own, &name).await);
+                local = Some(node_local(host, own, &name).await);
             }
         }
-        Ok(Dns { name: Some(name.clone()), ..dns })
+        Ok(Dns { name: Some(name), views, unseen, missing_file, node_local: local })
     })
 }
 

@@ -1,0 +1,275 @@
+//! The engine on made-up Timelines: what is judged when, and what counts once.
+
+use jiff::Timestamp;
+
+use super::*;
+use crate::model::api::{Api, Endpoint, Reach};
+use crate::model::cause::Cause::*;
+use crate::model::ledger::Ledger;
+use crate::model::lifecycle::{Disruption, DisruptionKind, Gap};
+use crate::model::logs::{DaemonError, LoggedFailure, Origin};
+use crate::model::observation::{Source, State, Unseen};
+use crate::model::pod::PodRef;
+use crate::model::report::{Basis, Verdict};
+use crate::model::stamp::{BootId, Uptime};
+use crate::model::timeline::Record;
+
+const FROZEN_CACHE: &str = "Multus: [ns/x/]: error waiting for pod: pod \"x\" not found";
+const NO_SUCH_HOST: &str = "failed to list *v1.Pod: Get \"https://api-int.example.com:6443/api/v1/pods\": \
+    dial tcp: lookup api-int.example.com: no such host";
+const REFUSED: &str = "failed to list *v1.Pod: Get \"https://api-int.example.com:6443/api/v1/pods\": \
+    dial tcp 192.0.2.5:6443: connect: connection refused";
+
+fn in_boot(boot: u128, second: i64) -> Stamp {
+    let uptime = Uptime { boot: BootId(boot), ms: second.cast_unsigned() * 1000 };
+    Stamp { wall: Timestamp::from_second(1_700_000_000 + second).unwrap(), uptime: Some(uptime) }
+}
+
+fn at(second: i64) -> Stamp {
+    in_boot(1, second)
+}
+
+struct Story(Ledger);
+
+impl Story {
+    fn new() -> Self {
+        Self(Ledger::new("node".to_owned()))
+    }
+
+    fn look(mut self, time: Stamp, reach: Reach) -> Self {
+        let endpoint = Endpoint {
+            name: "api".to_owned(),
+            url: "https://192.0.2.5:6443".into(),
+            named_in: "kubeconfig".to_owned(),
+            proxy: None,
+            addresses: Vec::new(),
+            reach,
+        };
+        self.0.observe(
+            Source::Api,
+            time,
+            Ok(State::Api(Api { endpoints: vec![endpoint], skew_seconds: None })),
+        );
+        for source in [Source::Links, Source::CniConfig] {
+            self.0.observe(source, time, Err(Unseen::absent("not in this story")));
+        }
+        self
+    }
+
+    fn with(mut self, record: Record) -> Self {
+        self.0.add(record);
+        self
+    }
+
+    fn logged(self, origin: Origin, time: Stamp, sandbox: Option<&str>, message: &str) -> Self {
+        self.with(Record::Failure(LoggedFailure {
+            origin,
+            first: Some(time),
+            last: Some(time),
+            count: 1,
+            pod: PodRef { namespace: Some("ns".into()), name: Some("x".into()), uid: None },
+            sandbox_id: sandbox.map(Into::into),
+            message: message.into(),
+            in_rollout: false,
+        }))
+    }
+
+    fn failure(self, second: i64, message: &str) -> Self {
+        self.logged(Origin::Kubelet, at(second), None, message)
+    }
+
+    fn multus_logs(self, first: i64, last: i64, count: u64, message: &str) -> Self {
+        let (first, last) = (Some(at(first)), Some(at(last)));
+        self.with(Record::DaemonError(DaemonError {
+            daemon: "multus-daemon".into(),
+            first,
+            last,
+            count,
+            message: message.into(),
+        }))
+    }
+
+    fn boot(self, time: Stamp) -> Self {
+        self.with(Record::Disruption(Disruption {
+            id: format!("{time:?}"),
+            kind: DisruptionKind::Boot,
+            daemon: None,
+            at: time,
+        }))
+    }
+
+    fn report(&self, now: Stamp) -> Report {
+        let settings =
+            Settings { grace: SignedDuration::from_mins(5), since: SignedDuration::from_hours(1) };
+        diagnose(self.0.timeline(), now, settings).report
+    }
+}
+
+fn judgement(report: &Report) -> (Cause, Basis) {
+    (report.failures[0].root_cause, report.failures[0].basis)
+}
+
+#[test]
+fn a_fault_explains_only_the_failures_of_its_own_time() {
+    let story = |second| {
+        let looks = [
+            (0, Reach::Ready),
+            (90, Reach::Ready),
+            (100, Reach::TcpRefused),
+            (200, Reach::TcpRefused),
+            (210, Reach::Ready),
+        ];
+        let story = looks
+            .into_iter()
+            .fold(Story::new(), |story, (time, reach)| story.look(at(time), reach));
+        judgement(&story.failure(second, FROZEN_CACHE).report(at(300)))
+    };
+    for (second, root) in [
+        (80, PodNotFound),
+        (95, ApiUnreachable),
+        (150, ApiUnreachable),
+        (205, PodNotFound),
+        (250, PodNotFound),
+    ] {
+        assert_eq!(story(second), (root, Basis::AtTheTime), "at {second}");
+    }
+}
+
+#[test]
+fn the_basis_says_when_only_the_present_is_known() {
+    let unwatched = Story::new().failure(50, FROZEN_CACHE).look(at(100), Reach::TcpRefused);
+    assert_eq!(judgement(&unwatched.report(at(100))), (ApiUnreachable, Basis::PresentState));
+    let gap = Record::Gap(Gap { from: at(10), until: at(100) });
+    let in_a_gap = Story::new()
+        .look(at(10), Reach::Ready)
+        .failure(50, FROZEN_CACHE)
+        .with(gap)
+        .look(at(100), Reach::TcpRefused);
+    assert_eq!(judgement(&in_a_gap.report(at(100))), (ApiUnreachable, Basis::PresentState));
+    let before_a_reboot = unwatched.boot(at(60));
+    assert_eq!(judgement(&before_a_reboot.report(at(100))), (PodNotFound, Basis::MessageOnly));
+}
+
+#[test]
+fn a_step_of_the_wall_clock_does_not_reorder_a_boot() {
+    let stepped =
+        |second| Stamp { wall: at(second).wall - SignedDuration::from_hours(24), ..at(second) };
+    let story = Story::new()
+        .look(at(0), Reach::TcpRefused)
+        .failure(5, FROZEN_CACHE)
+        .look(at(10), Reach::TcpRefused);
+    let report = story.look(stepped(20), Reach::Ready).report(stepped(30));
+    assert_eq!(
+        (report.verdict, judgement(&report)),
+        (Verdict::Healthy, (ApiUnreachable, Basis::AtTheTime))
+    );
+}
+
+#[test]
+fn a_reboot_ends_each_finding_and_opens_a_window() {
+    let story = Story::new().look(at(0), Reach::TcpRefused).look(at(900), Reach::TcpRefused);
+    let story = story.boot(in_boot(2, 1000)).look(in_boot(2, 1030), Reach::TcpRefused);
+    let early = story.report(in_boot(2, 1060));
+    let states: Vec<_> =
+        early.findings.iter().map(|finding| (finding.expected, finding.until)).collect();
+    assert_eq!(
+        (early.verdict, states),
+        (Verdict::Healthy, vec![(true, None), (false, Some(at(900).wall))])
+    );
+    assert_eq!(story.report(in_boot(2, 1301)).verdict, Verdict::Failing);
+}
+
+#[test]
+fn unexplained_failures_warn_turn_critical_and_clear() {
+    let story =
+        [10, 70, 140].into_iter().fold(Story::new().look(at(0), Reach::Ready), |story, second| {
+            let story = story.failure(second, FROZEN_CACHE);
+            let verdict = if second < 140 { Verdict::Degraded } else { Verdict::Failing };
+            assert_eq!(story.report(at(second + 1)).verdict, verdict);
+            story
+        });
+    assert_eq!(story.report(at(270)).verdict, Verdict::Healthy);
+}
+
+#[test]
+fn a_pod_that_the_api_itself_does_not_know_is_no_fault_of_the_node() {
+    let deleted = FROZEN_CACHE.replace("pod \"", "pods \"");
+    let report = Story::new().look(at(0), Reach::Ready).failure(10, &deleted).report(at(11));
+    assert_eq!((report.verdict, report.failures[0].cause), (Verdict::Healthy, PodNotFound));
+}
+
+#[test]
+fn a_daemons_own_error_outranks_a_passing_probe_and_both_show() {
+    let untrusted = REFUSED.replace(
+        "dial tcp 192.0.2.5:6443: connect: connection refused",
+        "x509: certificate signed by unknown authority",
+    );
+    let story = Story::new()
+        .look(at(0), Reach::Ready)
+        .multus_logs(10, 90, 9, &untrusted)
+        .failure(95, FROZEN_CACHE);
+    let report = story.report(at(100));
+    assert_eq!((report.verdict, judgement(&report).0), (Verdict::Failing, ApiTlsFailure));
+    let sources: Vec<_> =
+        report.findings[0].evidence.iter().map(|item| item.source.as_str()).collect();
+    assert_eq!(sources, ["pod_logs", "api"]);
+    assert_eq!(story.report(at(300)).verdict, Verdict::Healthy);
+}
+
+#[test]
+fn a_few_refused_watches_and_old_errors_blame_nothing() {
+    let report =
+        Story::new().look(at(0), Reach::Ready).multus_logs(10, 15, 6, REFUSED).report(at(20));
+    assert_eq!((report.verdict, report.findings.len()), (Verdict::Healthy, 0));
+    let report = Story::new()
+        .multus_logs(10, 90, 9, NO_SUCH_HOST)
+        .failure(1000, FROZEN_CACHE)
+        .report(at(1001));
+    assert_eq!(judgement(&report), (PodNotFound, Basis::MessageOnly));
+}
+
+#[test]
+fn one_failure_in_three_logs_counts_once() {
+    let story = [10, 30].into_iter().fold(Story::new(), |story, second| {
+        let id = format!("{second:064}");
+        story
+            .logged(Origin::Daemon, at(second), None, FROZEN_CACHE)
+            .logged(Origin::Runtime, at(second), Some(&id), FROZEN_CACHE)
+            .logged(Origin::Kubelet, at(second + 1), Some(&id), FROZEN_CACHE)
+    });
+    let report = story.report(at(40));
+    let seen: Vec<_> = report
+        .failures
+        .iter()
+        .map(|failure| (failure.count, failure.first_seen, failure.last_seen))
+        .collect();
+    assert_eq!(seen, [(2, Some(at(10).wall), Some(at(31).wall))]);
+}
+
+#[test]
+fn a_dead_uplink_explains_a_silent_nameserver_and_not_nxdomain() {
+    use crate::message::Manner;
+    let bond = fault::Fault::critical(BondDown, "bond0", "");
+    let explains = |manner| {
+        mechanism::path(mechanism::Effect { cause: ApiDnsFailure, manner, daemon: None }, &bond)
+            .is_some()
+    };
+    assert!(explains(Manner::TimedOut) && !explains(Manner::NoSuchName));
+}
+
+#[test]
+fn a_host_fault_does_not_explain_the_error_of_a_daemon_that_it_spares() {
+    use crate::message::Manner;
+    let host = fault::Fault {
+        spares: vec!["multus-daemon".into()],
+        ..fault::Fault::critical(ApiDnsFailure, "host", "")
+    };
+    let explains = |daemon| {
+        mechanism::path(
+            mechanism::Effect { cause: PodNotFound, manner: Manner::Other, daemon },
+            &host,
+        )
+        .is_some()
+    };
+    assert!(explains(Some("ovnkube")) && !explains(Some("multus-daemon")));
+}

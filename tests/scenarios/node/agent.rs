@@ -1,0 +1,66 @@
+//! The agent: it follows events, keeps history for `check`, and does without eBPF.
+
+use podsonde_lab::{MULTUS_CONFIG, Node, Reply, Report, Service};
+use serde_json::json;
+
+use super::agent_report;
+
+#[test]
+fn a_watched_directory_may_be_deleted_and_made_again() {
+    let node = Node::openshift();
+    let _agent = node.start_agent(&["--attach=off"]);
+    let config = node.read(MULTUS_CONFIG);
+    for _ in 0..2 {
+        agent_report(&node, "health", Report::is_healthy);
+        node.sh("rm -r /etc/kubernetes/cni");
+        agent_report(&node, "the missing config", |report| report.has("cni-config-missing"));
+        node.write(MULTUS_CONFIG, &config);
+    }
+    let report = agent_report(&node, "health", Report::is_healthy);
+    assert_eq!(report.source("trace")["state"], "absent");
+}
+
+#[test]
+fn a_dns_fault_is_found_by_polling_and_clears() {
+    let node = Node::openshift();
+    let _agent = node.start_agent(&[]);
+    node.wait_for_metric(&["podsonde_api_dns_up", "host", " 1"]);
+    node.publish_api_name(false);
+    node.wait_for_metric(&["podsonde_finding", "api-dns-failure", "critical"]);
+    node.publish_api_name(true);
+    podsonde_lab::wait_until("the finding to clear", || {
+        !node.metrics().contains("podsonde_finding{")
+    });
+}
+
+#[test]
+fn check_judges_a_past_failure_by_the_agents_history() {
+    let node = Node::openshift();
+    let agent = node.start_agent(&[]);
+    node.wait_for_metric(&["podsonde_source_up", "trace", " 1"]);
+    node.publish_api_name(false);
+    node.reply_always(Service::Multus, Reply::PodNotFound);
+    node.add_pod("during");
+    node.wait_for_metric(&[
+        "podsonde_sandbox_failures_total",
+        "root_cause=\"api-dns-failure\"",
+        " 1",
+    ]);
+    node.publish_api_name(true);
+    node.add_pod("after");
+    node.wait_for_metric(&[
+        "podsonde_sandbox_failures_total",
+        "root_cause=\"pod-not-found\"",
+        " 1",
+    ]);
+    agent.stop();
+
+    let report = node.check(&[]);
+    let during = report.failure("during");
+    assert_eq!(
+        (&during["root_cause"], &during["basis"]),
+        (&json!("api-dns-failure"), &json!("at-the-time"))
+    );
+    assert_eq!(report.failure("after")["root_cause"], "pod-not-found");
+    assert!(!report.has("api-dns-failure"), "{report}");
+}
