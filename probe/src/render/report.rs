@@ -126,7 +126,7 @@ fn evidence_lines(evidence: &[Evidence], indent: &str) -> Vec<String> {
     evidence.iter().map(line).collect()
 }
 
-fn advice(label: &str, text: &str) -> Vec<String> {
+pub(super) fn advice(label: &str, text: &str) -> Vec<String> {
     let labels = std::iter::once(label).chain(std::iter::repeat(""));
     labels.zip(text.lines()).map(|(label, line)| format!("  {label:9}{}", inline(line))).collect()
 }

@@ -20,6 +20,7 @@ use crate::host::Host;
 use crate::model::api::Reach;
 use crate::model::observation::Unseen;
 use crate::sources::kubeconfig::{Kubeconfig, Pem};
+use crate::tls::provider;
 
 const SYSTEM_BUNDLES: [&str; 2] =
     ["/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/certs/ca-certificates.crt"];
@@ -146,8 +147,4 @@ impl ServerCertVerifier for Trust {
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.algorithms.supported_schemes()
     }
-}
-
-fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
 }
