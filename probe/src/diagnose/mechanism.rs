@@ -3,6 +3,7 @@
 use super::fault::Fault;
 use crate::message::Manner;
 use crate::model::cause::Cause::{self, *};
+use crate::model::dns::HOST_VIEW;
 use crate::model::report::Severity;
 
 const DAEMONS: [&str; 4] = ["multus-daemon", "ovnkube", "openshift-sdn", "cilium-agent"];
@@ -18,7 +19,10 @@ pub struct Effect<'a> {
 
 impl<'a> Effect<'a> {
     pub fn of(fault: &'a Fault) -> Self {
-        Self { cause: fault.cause, manner: fault.manner, daemon: daemon_of(fault) }
+        // The probes look as the host does, and no daemon's own files come into that.
+        let by_probe = matches!(fault.cause, ApiDnsFailure | ApiUnreachable | ApiTlsFailure);
+        let daemon = daemon_of(fault).or(by_probe.then_some(HOST_VIEW));
+        Self { cause: fault.cause, manner: fault.manner, daemon }
     }
 }
 

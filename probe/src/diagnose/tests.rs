@@ -273,3 +273,12 @@ fn a_host_fault_does_not_explain_the_error_of_a_daemon_that_it_spares() {
     };
     assert!(explains(Some("ovnkube")) && !explains(Some("multus-daemon")));
 }
+
+#[test]
+fn the_hosts_fault_does_not_follow_from_a_daemons() {
+    let stale = fault::Fault::critical(StaleResolver, "multus-daemon", "");
+    for (cause, subject) in [(ApiDnsFailure, "host"), (ApiUnreachable, "api")] {
+        let own = fault::Fault::critical(cause, subject, "");
+        assert_eq!(mechanism::path(mechanism::Effect::of(&own), &stale), None, "{cause}");
+    }
+}

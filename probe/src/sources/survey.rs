@@ -19,12 +19,17 @@ use crate::model::pod::PodKey;
 use crate::model::stamp::Stamp;
 use crate::model::timeline::{Record, Timeline};
 
-/// A job is not started again sooner than this, however many events or failures ask for it.
-const BREATHER: Duration = Duration::from_millis(400);
-/// Under a storm of failures the API server is spared more, since every node may be asking it.
-const API_BREATHER: Duration = Duration::from_secs(2);
 /// An agent stores a confirmation every minute, so a longer silence means that it was not running.
 const AGENT_SILENCE: SignedDuration = SignedDuration::from_secs(90);
+
+/// A job is not started again sooner than this, however many events or failures ask for it.
+fn breather(job: Job) -> Duration {
+    match job {
+        // In a storm every node may be asking the API server, and the others start a process or scan.
+        Job::Api | Job::Logs | Job::Ipam | Job::Limits => Duration::from_secs(2),
+        _ => Duration::from_millis(400),
+    }
+}
 
 /// What one step of the survey added.
 #[derive(Default)]
@@ -211,8 +216,7 @@ impl Survey {
                 }
                 _ => {
                     self.wanted.remove(&job);
-                    self.rested
-                        .insert(job, now + if job == Job::Api { API_BREATHER } else { BREATHER });
+                    self.rested.insert(job, now + breather(job));
                     self.workers.start(job, stamp);
                 }
             }
