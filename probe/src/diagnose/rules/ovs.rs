@@ -78,7 +78,7 @@ pub(super) fn port_error(name: &str, error: &str) -> Fault {
     Fault::warning(Cause::OvsPortError, name, summary)
         .evidence(Source::Ovs, name, error)
         .confirm(format!(
-            "ovs-vsctl --columns=name,ofport,error list Interface {}",
+            "ovs-vsctl --columns=name,ofport,ifindex,error list Interface {}",
             shell_word(name)
         ))
         .fix(
@@ -106,9 +106,9 @@ fn stale_ports(ovs: &Ovs) -> Option<Fault> {
         format!("OVS still has {} of sandboxes that are gone.", counted(stale.count, "port"));
     let (first, _) = stale.examples.first()?;
     let fault = Fault::warning(Cause::OvsStalePorts, "pod ports", summary)
-        .confirm("ovs-vsctl --columns=name,error,external_ids find Interface 'error!=[]'")
+        .confirm(format!("ovs-vsctl --columns=name,ifindex,error,external_ids list Interface {}", shell_word(first)))
         .fix(format!(
-            "delete each port whose error is \"No such device\"; no running pod uses one\n\
+            "delete each such port (ovs-vsctl show marks them \"No such device\"); no running pod uses one\n\
              ovs-vsctl --if-exists del-port {}",
             shell_word(first)
         ));

@@ -68,30 +68,38 @@ impl Row {
         self.set(column).iter().find(|pair| pair[0] == key)?[1].as_str()
     }
 
+    /// The userspace datapath records no error when a device that it had opened vanishes.
+    fn error(&self) -> Option<&str> {
+        let vanished = self.text("type") == Some("") && self.number("ifindex") == Some(0_u32);
+        self.text("error").or(vanished.then_some("its ifindex is 0 (No such device)"))
+    }
+
     fn is_a_pods(&self) -> bool {
         POD_MARKS.iter().any(|mark| self.entry("external_ids", mark).is_some())
     }
 }
 
 pub fn read(client: &mut Client) -> io::Result<Contents> {
-    let select = |table, condition, columns| Select { table, condition, columns };
+    let select = |table, conditions, columns| Select { table, conditions, columns };
+    let bridge_columns = &["name", "ports", "datapath_type", "external_ids"];
+    let error_columns = &["name", "type", "ifindex", "error", "external_ids"];
+    let no_error = json!(["error", "==", ["set", []]]);
     let results = client.select::<Row>([
-        select("Bridge", json!(["name", "==", INTEGRATION_BRIDGE]), &["name"]),
-        select(
-            "Bridge",
-            json!(["name", "!=", INTEGRATION_BRIDGE]),
-            &["name", "ports", "datapath_type", "external_ids"],
-        ),
-        select("Port", json!(["name", "==", "tun0"]), &["_uuid"]),
+        select("Bridge", json!([["name", "==", INTEGRATION_BRIDGE]]), &["name"]),
+        select("Bridge", json!([["name", "!=", INTEGRATION_BRIDGE]]), bridge_columns),
+        select("Port", json!([["name", "==", "tun0"]]), &["_uuid"]),
         // Equal rows come back as one, however many nodes there are tunnels to.
-        select("Interface", json!(["type", "==", "geneve"]), &["type"]),
+        select("Interface", json!([["type", "==", "geneve"]]), &["type"]),
+        select("Interface", json!([["error", "!=", ["set", []]]]), error_columns),
         select(
             "Interface",
-            json!(["error", "!=", ["set", []]]),
-            &["name", "error", "external_ids"],
+            json!([["ifindex", "==", 0], ["type", "==", ""], no_error]),
+            error_columns,
         ),
     ])?;
-    let Ok([integration, others, sdn_port, tunnels, broken]) = <[_; 5]>::try_from(results) else {
+    let Ok([integration, others, sdn_port, tunnels, failed, vanished]) =
+        <[_; 6]>::try_from(results)
+    else {
         return Err(io::Error::new(io::ErrorKind::InvalidData, "its reply lacks a result"));
     };
 
@@ -101,8 +109,17 @@ pub fn read(client: &mut Client) -> io::Result<Contents> {
     });
     let port_columns = &["_uuid", "name", "interfaces", "tag", "bond_mode", "external_ids"];
     let ports = fetch(client, "Port", others.iter(), "ports", port_columns)?;
-    let interface_columns =
-        &["_uuid", "name", "type", "options", "link_state", "mtu", "error", "external_ids"];
+    let interface_columns = &[
+        "_uuid",
+        "name",
+        "type",
+        "options",
+        "link_state",
+        "ifindex",
+        "mtu",
+        "error",
+        "external_ids",
+    ];
     let interfaces = fetch(client, "Interface", ports.values(), "interfaces", interface_columns)?;
 
     let mut bridges: Vec<_> = others.iter().map(|row| bridge(row, &ports, &interfaces)).collect();
@@ -117,7 +134,7 @@ pub fn read(client: &mut Client) -> io::Result<Contents> {
         bridges,
         in_kernel: others.iter().filter(in_kernel).map(Row::name).collect(),
         geneve: !tunnels.is_empty(),
-        broken: broken.iter().map(self::broken).collect(),
+        broken: failed.iter().chain(&vanished).map(broken).collect(),
     })
 }
 
@@ -139,8 +156,8 @@ fn fetch<'a>(
     }
     let mut rows = Rows::new();
     for batch in uuids.chunks(64) {
-        let by_uuid = |uuid| json!(["_uuid", "==", ["uuid", uuid]]);
-        let selects = batch.iter().map(|uuid| Select { table, condition: by_uuid(uuid), columns });
+        let by_uuid = |uuid| json!([["_uuid", "==", ["uuid", uuid]]]);
+        let selects = batch.iter().map(|uuid| Select { table, conditions: by_uuid(uuid), columns });
         for row in client.select::<Row>(selects)?.into_iter().flatten() {
             let uuid = row.uuids("_uuid").next().map(str::to_owned);
             if let Some(uuid) = uuid.filter(|_| !row.is_a_pods()) {
@@ -182,7 +199,7 @@ fn interface(row: &Row) -> Interface {
         peer: row.entry("options", "peer").map(str::to_owned),
         link_up: row.text("link_state").map(|state| state == "up"),
         mtu: row.number("mtu"),
-        error: row.text("error").map(Into::into),
+        error: row.error().map(Into::into),
         ..Interface::default()
     }
 }
@@ -194,7 +211,7 @@ fn broken(row: &Row) -> Broken {
     let pod = row.entry("external_ids", "iface-id").unwrap_or_default();
     Broken {
         name,
-        error: row.text("error").unwrap_or_default().to_owned(),
+        error: row.error().unwrap_or_default().to_owned(),
         pod: is_a_pods.then(|| pod.to_owned()),
     }
 }

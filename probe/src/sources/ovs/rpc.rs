@@ -36,8 +36,8 @@ pub fn connect_to(path: &Path) -> io::Result<UnixStream> {
 
 pub struct Select {
     pub table: &'static str,
-    /// One condition of RFC 7047, such as `["name", "==", "br0"]`.
-    pub condition: Value,
+    /// As in RFC 7047, such as `[["name", "==", "br0"]]`.
+    pub conditions: Value,
     pub columns: &'static [&'static str],
 }
 
@@ -77,9 +77,9 @@ impl Client {
         selects: impl IntoIterator<Item = Select>,
     ) -> io::Result<Vec<Vec<Row>>> {
         let mut params = String::from(r#"["Open_vSwitch""#);
-        for Select { table, condition, columns } in selects {
+        for Select { table, conditions, columns } in selects {
             let select =
-                json!({"op": "select", "table": table, "where": [condition], "columns": columns});
+                json!({"op": "select", "table": table, "where": conditions, "columns": columns});
             params.push(',');
             params.push_str(&select.to_string());
         }

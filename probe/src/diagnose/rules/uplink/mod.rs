@@ -6,11 +6,13 @@ mod flapping;
 mod mtu;
 mod paths;
 mod routing;
+#[cfg(test)]
+mod tests;
 
 use self::chain::Device;
 use self::devices::Stakes;
 use self::paths::Paths;
-use super::{api, ovs};
+use super::ovs;
 use crate::diagnose::fault::Fault;
 use crate::diagnose::node::Node;
 use crate::model::links::{GATEWAY_BRIDGE, MANAGEMENT_PORT};
@@ -21,10 +23,10 @@ pub fn faults(node: &Node) -> Vec<Fault> {
     let Some(paths) = Paths::of(node) else { return Vec::new() };
     // What is seen of a switch that is down is frozen, or follows from its being down.
     let ovs_down = ovs::is_down(node);
-    let api_answers = api_answers(node);
     let mut faults = Vec::new();
     for top in paths.uplinks.iter().filter(|top| !(ovs_down && top.is_in_ovs())) {
-        let stakes = Stakes { severity: severity_of_losing(top, &paths), proven: api_answers };
+        let stakes =
+            Stakes { severity: severity_of_losing(top, &paths), proven: paths::api_answers(node) };
         faults.extend(devices::faults(top, stakes));
         faults.extend(mtu::along(top, &paths));
         let nics = top.all().into_iter().filter_map(|it| it.link).filter(|link| link.is_nic());
@@ -32,7 +34,7 @@ pub fn faults(node: &Node) -> Vec<Fault> {
     }
     faults.extend(mtu::beneath_overlay(&paths, node.ovs()));
     if !ovs_down && faults.iter().all(|fault| fault.severity != Severity::Critical) {
-        match routing::unconfigured(&paths, api_answers) {
+        match routing::unconfigured(&paths) {
             Some(fault) => faults.push(fault),
             None => faults.extend(routing::silent_gateways(&paths)),
         }
@@ -51,10 +53,6 @@ pub fn trees(node: &Node) -> Vec<UplinkNode> {
 
 pub(super) fn crosses_ovs(node: &Node) -> bool {
     Paths::of(node).is_some_and(|paths| paths.uplinks.iter().any(Device::is_in_ovs))
-}
-
-fn api_answers(node: &Node) -> bool {
-    node.api().is_some() && api::faults(node).is_empty()
 }
 
 fn severity_of_losing(top: &Device, paths: &Paths) -> Severity {

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use super::chain::{self, Device};
 use crate::diagnose::node::Node;
+use crate::model::api::Reach;
 use crate::model::links::{GATEWAY_BRIDGE, Hop, Link, Links, MANAGEMENT_PORT, is_overlay};
 use crate::model::observation::{Source, State};
 
@@ -35,7 +36,7 @@ impl Need {
         Self { purpose, addresses, met_locally, hops }
     }
 
-    pub fn is_unroutable(&self) -> bool {
+    fn is_unroutable(&self) -> bool {
         !self.met_locally && !self.addresses.is_empty() && self.hops.is_empty()
     }
 
@@ -60,8 +61,10 @@ pub struct Paths<'a> {
     pub nameservers: Need,
     /// The default route's first.
     pub uplinks: Vec<Device<'a>>,
-    /// The links that held what is now lost: a route to the API, or the gateway bridge's address.
+    /// The links that probably held a route that is now missing.
     pub suspects: Vec<u32>,
+    /// Policy routing is not read, so an answer from the API outweighs the main table.
+    routes_work: bool,
 }
 
 impl<'a> Paths<'a> {
@@ -75,16 +78,17 @@ impl<'a> Paths<'a> {
             nameservers: Need::new(Purpose::Nameservers, &node.nameservers(), links),
             uplinks: Vec::new(),
             suspects: Vec::new(),
+            routes_work: api_answers(node) && api_asked_since_routes_changed(node, links),
         };
         let below = |link| chain::below(link, links, node.ovs());
         let routed: Vec<u32> = paths.needs().flat_map(|it| &it.hops).map(|hop| hop.link).collect();
-        if paths.api.is_unroutable() || paths.nameservers.is_unroutable() {
+        if paths.without_route().is_some() {
             paths.suspects = former_uplinks(node, links);
         }
-        // MicroShift's gateway bridge has no NIC, and other networks have a br-ex with no address.
-        let gateway_bridge = links.named(GATEWAY_BRIDGE).filter(|link| {
-            routed.is_empty() || (links.named(MANAGEMENT_PORT).is_some() && below(link).has_nic())
-        });
+        // OVN depends on its gateway bridge whatever the routes say, but MicroShift's has no NIC.
+        let gateway_bridge = links
+            .named(GATEWAY_BRIDGE)
+            .filter(|link| links.named(MANAGEMENT_PORT).is_some() && below(link).has_nic());
         let gateway_bridge = gateway_bridge.map(|link| link.index);
         for index in routed.iter().chain(&gateway_bridge).chain(&paths.suspects) {
             let link = links.at(*index).filter(|link| link.name != "lo");
@@ -99,6 +103,10 @@ impl<'a> Paths<'a> {
 
     pub fn needs(&self) -> impl Iterator<Item = &Need> {
         [&self.default, &self.api, &self.nameservers].into_iter()
+    }
+
+    pub fn without_route(&self) -> Option<&Need> {
+        self.needs().find(|need| need.is_unroutable() && !self.routes_work)
     }
 
     pub fn uplink(&self, index: u32) -> Option<&Device<'a>> {
@@ -118,6 +126,26 @@ impl<'a> Paths<'a> {
         };
         self.needs().filter(is_cut).collect()
     }
+}
+
+/// Whether packets pass to the API server and back, whatever it says.
+pub fn api_answers(node: &Node) -> bool {
+    let silent = [Reach::NameUnresolved, Reach::TcpNoRoute, Reach::TcpTimedOut];
+    let endpoint = node.api().and_then(|api| api.endpoints.first());
+    endpoint.is_some_and(|endpoint| !silent.contains(&endpoint.reach))
+}
+
+fn api_asked_since_routes_changed(node: &Node, links: &Links) -> bool {
+    let Some(asked) = node.history(Source::Api).next() else { return false };
+    for seen in node.history(Source::Links) {
+        if matches!(&seen.reading, Ok(State::Links(then)) if then.routes != links.routes) {
+            return false;
+        }
+        if asked.confirmed.since(seen.since).is_positive() {
+            break;
+        }
+    }
+    true
 }
 
 /// A link loses its routes when it is taken down, and under NetworkManager when it loses carrier.

@@ -13,17 +13,14 @@ const REACTIVATE: &str = "see why the network profile did not apply (journalctl 
     -u ovs-configuration -u nmstate), often for want of a DHCP lease, then activate it again from \
     the node's console (nmcli connection up PROFILE); that interrupts traffic on the device";
 
-/// `api_answers` outweighs the main table, since policy routing is not read.
-pub fn unconfigured(paths: &Paths, api_answers: bool) -> Option<Fault> {
+pub fn unconfigured(paths: &Paths) -> Option<Fault> {
     let links = paths.links;
-    let lost = [&paths.api, &paths.nameservers].into_iter().find(|need| need.is_unroutable());
-    let lost = lost.filter(|_| !api_answers);
+    let lost = paths.without_route();
     let bare = |link: &&Link| link.node_addresses().next().is_none();
     let is_gateway_bridge = |link: &&Link| {
         link.name == GATEWAY_BRIDGE && (lost.is_some() || links.named(MANAGEMENT_PORT).is_some())
     };
-    let mut uplinks =
-        paths.uplinks.iter().filter(|it| it.has_nic() || lost.is_some()).filter_map(|it| it.link);
+    let mut uplinks = paths.uplinks.iter().filter_map(|it| it.link);
 
     let (subject, summary, confirm) = if let Some(link) =
         uplinks.find(|it| bare(it) && is_gateway_bridge(it))

@@ -1,0 +1,156 @@
+//! Layouts and histories that the lab cannot make cheaply.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::*;
+use crate::model::api::{Api, Endpoint, Reach};
+use crate::model::links::{Hop, Link, Links, Route};
+use crate::model::observation::{Observation, Source, State};
+use crate::model::ovs::{Bridge, Interface, Ovs, Port};
+use crate::model::stamp::Stamp;
+
+fn nic(index: u32, name: &str) -> Link {
+    Link { index, name: name.into(), admin_up: true, carrier: true, mtu: 1500, ..Link::default() }
+}
+
+fn addressed(link: Link, address: &str) -> Link {
+    Link { addresses: vec![address.parse().unwrap()], ..link }
+}
+
+fn default_via(links: &[u32]) -> Route {
+    let hop = |link: &u32| Hop { link: *link, gateway: "192.0.2.1".parse().ok(), silent: false };
+    let to = "0.0.0.0/0".parse().unwrap();
+    Route { to, metric: 0, mtu: None, hops: links.iter().map(hop).collect() }
+}
+
+fn links(links: Vec<Link>, routes: Vec<Route>) -> State {
+    State::Links(Links { links, routes })
+}
+
+fn api(reach: Reach) -> State {
+    let endpoint = Endpoint {
+        name: "api".into(),
+        url: "https://198.51.100.5:6443".into(),
+        named_in: "--api-url".into(),
+        proxy: None,
+        addresses: vec!["198.51.100.5".parse().unwrap()],
+        reach,
+    };
+    State::Api(Api { endpoints: vec![endpoint], skew_seconds: None })
+}
+
+/// The faults at second `now`, of states that each held from one second to another.
+fn judged(now: i64, states: Vec<(i64, i64, State)>) -> Vec<String> {
+    let at = |second| Stamp::from_wall(Timestamp::UNIX_EPOCH + SignedDuration::from_secs(second));
+    let observe = |(since, confirmed, state): (i64, i64, State)| {
+        let source = match state {
+            State::Links(_) => Source::Links,
+            State::Ovs(_) => Source::Ovs,
+            _ => Source::Api,
+        };
+        Observation { source, since: at(since), confirmed: at(confirmed), reading: Ok(state) }
+    };
+    let observations: Vec<_> = states.into_iter().map(observe).collect();
+    let observations: Vec<_> = observations.iter().collect();
+    let node = Node { name: "worker-2", now: at(now), observations: &observations };
+    faults(&node).iter().map(|it| format!("{} {} {}", it.severity, it.cause, it.subject)).collect()
+}
+
+fn judged_once(states: Vec<State>) -> Vec<String> {
+    judged(0, states.into_iter().map(|state| (0, 0, state)).collect())
+}
+
+#[test]
+fn flapping_clears_by_itself_and_old_changes_never_count() {
+    let after = |carrier_changes| {
+        links(vec![Link { carrier_changes, ..nic(2, "eno1") }], vec![default_via(&[2])])
+    };
+    let at = |now, changes| judged(now, vec![(0, 100, after(900)), (101, now, after(changes))]);
+    assert_eq!(at(110, 906), ["warning uplink-flapping eno1"]);
+    assert!(at(110, 904).is_empty());
+    assert!(at(401, 906).is_empty());
+}
+
+#[test]
+fn a_nic_that_lost_its_address_with_its_carrier_is_remembered_among_spares() {
+    let spare = Link { carrier: false, ..nic(3, "eno2") };
+    let before = vec![addressed(nic(2, "eno1"), "192.0.2.10/24"), spare.clone()];
+    let after = vec![Link { carrier: false, ..nic(2, "eno1") }, spare];
+    let states = vec![
+        (0, 9, links(before, vec![default_via(&[2])])),
+        // The API was last asked before the change, so its answer proves nothing.
+        (0, 5, api(Reach::Ready)),
+        (10, 10, links(after, vec![])),
+    ];
+    assert_eq!(judged(10, states), ["critical uplink-down eno1"]);
+}
+
+#[test]
+fn nothing_is_suspected_while_policy_routing_reaches_the_api() {
+    let unplugged = addressed(Link { carrier: false, ..nic(3, "eno2") }, "203.0.113.9/24");
+    let state = links(vec![addressed(nic(2, "eno1"), "192.0.2.10/24"), unplugged], vec![]);
+    assert!(judged_once(vec![state, api(Reach::Ready)]).is_empty());
+}
+
+#[test]
+fn one_dead_path_of_a_multipath_route_is_a_warning() {
+    let with = |carrier| {
+        let nics =
+            vec![Link { carrier, ..nic(2, "eno1") }, Link { carrier: false, ..nic(3, "eno2") }];
+        judged_once(vec![links(nics, vec![default_via(&[2, 3])]), api(Reach::TcpTimedOut)])
+    };
+    assert_eq!(with(true), ["warning uplink-down eno2"]);
+    assert_eq!(with(false), ["critical uplink-down eno1", "critical uplink-down eno2"]);
+}
+
+#[test]
+fn microshifts_gateway_bridge_needs_no_nic_or_address() {
+    let internal = |index, name| Link { kind: "openvswitch".into(), ..nic(index, name) };
+    let own = Interface { name: "br-ex".into(), kind: "internal".into(), ..Interface::default() };
+    let ports = vec![Port { name: "br-ex".into(), interfaces: vec![own], ..Port::default() }];
+    let bridges = vec![Bridge { name: "br-ex".into(), ports, ..Bridge::default() }];
+    let devices = vec![
+        addressed(nic(2, "eno1"), "192.0.2.10/24"),
+        addressed(internal(3, "br-ex"), "169.254.169.2/29"),
+        internal(4, "ovn-k8s-mp0"),
+    ];
+    let ovs = State::Ovs(Ovs { bridges, ..Ovs::default() });
+    for routes in [vec![default_via(&[2])], vec![]] {
+        assert_eq!(judged_once(vec![links(devices.clone(), routes), ovs.clone()]), [""; 0]);
+    }
+}
+
+#[test]
+fn a_route_that_holds_the_mtu_down_during_a_migration_is_no_mismatch() {
+    let with = |mtu| {
+        let bridge = Link { kind: "bridge".into(), mtu: 9000, ..nic(3, "br1") };
+        let port = Link { master: Some(3), ..nic(2, "eno1") };
+        judged_once(vec![links(vec![port, bridge], vec![Route { mtu, ..default_via(&[3]) }])])
+    };
+    assert_eq!(with(None), ["warning mtu-mismatch eno1"]);
+    assert!(with(Some(1500)).is_empty());
+}
+
+#[test]
+fn a_vxlan_overlay_needs_fifty_bytes() {
+    let with = |mtu| {
+        let flannel = Link { kind: "vxlan".into(), mtu, ..nic(3, "flannel.1") };
+        let devices =
+            vec![addressed(nic(2, "eno1"), "192.0.2.10/24"), addressed(flannel, "10.244.1.0/32")];
+        judged_once(vec![links(devices, vec![default_via(&[2])])])
+    };
+    assert_eq!(with(1451), ["warning mtu-mismatch flannel.1"]);
+    assert!(with(1450).is_empty());
+}
+
+#[test]
+fn a_saved_timeline_with_devices_in_a_cycle_is_judged_in_bounded_time() {
+    let tangled = |index| Link {
+        kind: "bridge".into(),
+        master: Some(1),
+        parent: Some(1),
+        ..nic(index, "br")
+    };
+    let state = links((1..100).map(tangled).collect(), vec![default_via(&[1])]);
+    assert!(judged_once(vec![state]).is_empty());
+}
