@@ -1,0 +1,137 @@
+//! A quiet fleet, then a storm, with a reader asking for `status` all the while.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use podsonde_lab::{AGENT_TOKEN_FILE, Authority, Node, Process, READER_TOKEN_FILE, wait_until};
+use tokio::sync::watch;
+
+use crate::agents::Fleet;
+use crate::{spread, target, usage};
+
+const QUIET: Duration = Duration::from_secs(15);
+const STORM_SECONDS: u64 = 60;
+const FAILURES_A_SECOND: u64 = 1000;
+const FAILURES: u64 = STORM_SECONDS * FAILURES_A_SECOND;
+
+const LOST: &str = "failures lost or stored twice";
+const MEMORY: &str = "peak memory, MiB";
+const STATUS: &str = "status in the storm, slowest, s";
+
+type Figures = Vec<(&'static str, f64)>;
+
+pub fn compare(sizes: &[usize]) {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).expect("the limit on open files");
+    setrlimit(Resource::RLIMIT_NOFILE, most, most).expect("to raise the limit on open files");
+    let runs: Vec<_> = sizes.iter().map(|&agents| measure(agents)).collect();
+    for (row, (name, _)) in runs[0].iter().enumerate() {
+        println!(
+            "{name:44}{}",
+            runs.iter().map(|run| format!("{:10.2}", run[row].1)).collect::<String>()
+        );
+    }
+    for (name, limit) in [(LOST, 0.0), (MEMORY, 256.0), (STATUS, 1.0)] {
+        let figures = runs.iter().flatten().filter(|(row, _)| *row == name);
+        target(name, figures.fold(0.0, |worst, (_, figure)| figure.max(worst)), limit);
+    }
+}
+
+fn measure(agents: usize) -> Figures {
+    let (host, authority) = (Node::bare(), Authority::generate());
+    // The lab's own directories are in memory.
+    let data = tempfile::tempdir().expect("a directory on disk");
+    let data_dir = data.path().to_str().expect("a plain path");
+    let collector = start_collector(&host, &authority, data_dir);
+    let fleet = Fleet::new(&authority.0.certificate, host.read(AGENT_TOKEN_FILE).trim());
+    let runtime = host.enter(|| {
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()
+    });
+    let runtime = runtime.expect("a runtime in the lab's network");
+    let nodes: Vec<_> = (0..agents).map(|_| watch::Sender::new(0)).collect();
+    for (index, node) in nodes.iter().enumerate() {
+        runtime.spawn(fleet.clone().agent(index, node.subscribe()));
+    }
+    wait_until("every agent to report", || fleet.reporting.load(Relaxed) == agents as u64);
+
+    let before = cpu_seconds(&collector);
+    sleep(QUIET);
+    let (quiet_cpu, quiet_memory) = (cpu_seconds(&collector) - before, peak_mib(&collector));
+    let quiet_json = status(&host, "json", 0);
+
+    let (before, started) = (cpu_seconds(&collector), Instant::now());
+    let storm = runtime.spawn(storm(nodes));
+    let mut waits = Vec::new();
+    while !storm.is_finished() {
+        sleep(Duration::from_secs(2));
+        waits.push(status(&host, "text", 1));
+    }
+    let _nodes = runtime.block_on(storm);
+    wait_until("every failure to be acknowledged", || fleet.acknowledged.load(Relaxed) == FAILURES);
+    let storm_cpu = (cpu_seconds(&collector) - before) / started.elapsed().as_secs_f64();
+    let (storm_json, memory, errors) =
+        (status(&host, "json", 1), peak_mib(&collector), fleet.errors.load(Relaxed));
+    runtime.shutdown_background();
+    collector.kill();
+
+    let count = "SELECT count(*) FROM entries WHERE key LIKE 'attempt/%'";
+    let db = rusqlite::Connection::open(data.path().join("collector.db"));
+    let stored: u32 =
+        db.and_then(|db| db.query_row(count, [], |row| row.get(0))).expect("the store");
+    let (median, slowest) = spread(waits);
+    vec![
+        ("agents", agents as f64),
+        ("failures sent", FAILURES as f64),
+        (LOST, FAILURES.abs_diff(stored.into()) as f64),
+        ("requests refused or failed", errors as f64),
+        ("memory when quiet, MiB", quiet_memory),
+        (MEMORY, memory),
+        ("cores when quiet", quiet_cpu / QUIET.as_secs_f64()),
+        ("cores in the storm", storm_cpu),
+        ("status in the storm, median, s", median),
+        (STATUS, slowest),
+        ("status -o json when quiet, s", quiet_json),
+        ("status -o json after the storm, s", storm_json),
+    ]
+}
+
+fn start_collector(host: &Node, authority: &Authority, data_dir: &str) -> Process {
+    host.write("/run/lab/ca.crt", &authority.0.certificate);
+    host.write("/run/lab/tls.pem", authority.server(&["127.0.0.1"], Authority::fresh()).bundle());
+    let tls = ["--tls-cert-file", "/run/lab/tls.pem", "--tls-key-file", "/run/lab/tls.pem"];
+    host.start_collector(&[&tls[..], &["--data-dir", data_dir]].concat())
+}
+
+/// Keeps to its rate whether or not the collector keeps up.
+async fn storm(nodes: Vec<watch::Sender<u64>>) -> Vec<watch::Sender<u64>> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut ticks = tokio::time::interval(Duration::from_millis(10));
+    for _ in 0..STORM_SECONDS * 100 {
+        ticks.tick().await;
+        for _ in 0..FAILURES_A_SECOND / 100 {
+            nodes[random.usize(..nodes.len())].send_modify(|failures| *failures += 1);
+        }
+    }
+    nodes
+}
+
+/// The seconds that the whole command takes.
+fn status(host: &Node, form: &str, code: i32) -> f64 {
+    let mut command =
+        host.podsonde(&["status", "-o", form, "--collector", "https://127.0.0.1:9748"]);
+    command.args(["--ca-file", "/run/lab/ca.crt", "--token-file", READER_TOKEN_FILE]);
+    let started = Instant::now();
+    let output = command.output().expect("to run status");
+    let seconds = started.elapsed().as_secs_f64();
+    assert_eq!(output.status.code(), Some(code), "{}", String::from_utf8_lossy(&output.stderr));
+    seconds
+}
+
+fn cpu_seconds(process: &Process) -> f64 {
+    usage::cpu(process.pid()).as_secs_f64()
+}
+
+fn peak_mib(process: &Process) -> f64 {
+    usage::mebibytes(process.pid(), "VmHWM")
+}

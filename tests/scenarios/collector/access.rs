@@ -1,0 +1,138 @@
+//! Who may do what, and how much of it.
+
+use std::net::TcpStream;
+
+use podsonde_lab::{Authority, wait_until};
+
+use super::*;
+
+const STATUS: &str = "/api/v1/status";
+
+#[test]
+fn an_agent_cannot_read_and_a_reader_cannot_report() {
+    let host = Node::bare();
+    let _collector = host.start_collector(&[]);
+    let body = batch("worker-2").to_string();
+    for path in [
+        STATUS,
+        "/api/v1/nodes",
+        "/api/v1/nodes/n",
+        "/api/v1/nodes/n/timeline",
+        "/api/v1/pods",
+        "/api/v1/pods/a/b",
+        "/metrics",
+    ] {
+        assert_refused(request(&host, AGENT_TOKEN_FILE, path, None), 403, "may not read");
+        assert_refused(host.get(&format!("{COLLECTOR_URL}{path}")).unwrap(), 401, "--token-file");
+    }
+    let reported = request(&host, READER_TOKEN_FILE, "/agent/v1/batch", Some(body.as_bytes()));
+    assert_refused(reported, 401, "not an agent's token");
+    assert_eq!(get(&host, STATUS)["counts"]["total"], 0);
+    assert_eq!(host.get(&format!("{COLLECTOR_URL}/healthz")).unwrap().status, 200);
+}
+
+#[test]
+fn without_credentials_only_programs_on_loopback_are_served() {
+    let host = Node::bare();
+    let open = host.run(&["collector", "--listen", "0.0.0.0:9748"]);
+    assert!(open.code == 2 && open.stderr.contains("loopback only"), "{open}");
+
+    let collector = host.spawn(&mut host.podsonde(&["collector"]));
+    collector.wait_for_stderr("listening on http://127.0.0.1:9748");
+    let status = host.run(&["status", "--collector", COLLECTOR_URL]);
+    assert!(status.code == 2 && status.stdout.contains("no node has reported"), "{status}");
+    for header in ["Origin: http://example.com", "Host: example.com"] {
+        let reply = host.sh(&format!("curl -s -H '{header}' {COLLECTOR_URL}{STATUS}"));
+        assert!(reply.contains("only programs on loopback"), "{reply}");
+    }
+}
+
+#[test]
+fn rotated_tokens_and_certificates_are_taken_up_without_a_restart() {
+    let (host, url) = (failing_node(), "https://127.0.0.1:9748");
+    let install = |generation: &str| {
+        let authority = Authority::generate();
+        let server = authority.server(&["127.0.0.1"], Authority::fresh());
+        host.write("/run/lab/tls.crt", server.certificate);
+        host.write("/run/lab/tls.key", server.key);
+        host.write("/run/lab/ca.crt", &authority.0.certificate);
+        host.write(&format!("/run/lab/{generation}.crt"), &authority.0.certificate);
+        host.write("/run/lab/agents", format!("agent-{generation}\n"));
+        // As Windows saves it.
+        host.write("/run/lab/readers", format!("\u{feff}reader-{generation}\r\n"));
+        host.write(&format!("/run/lab/{generation}"), format!("reader-{generation}"));
+    };
+    let why = |pod: &str, ca: &str, token: &str| {
+        let (ca, token) = (format!("/run/lab/{ca}.crt"), format!("/run/lab/{token}"));
+        host.run(&["why", pod, "--collector", url, "--ca-file", &ca, "--token-file", &token])
+    };
+    install("old");
+    let flags = "--token-file /run/lab/agents --reader-token-file /run/lab/readers \
+                 --tls-cert-file /run/lab/tls.crt --tls-key-file /run/lab/tls.key";
+    let collector = host.start_collector(&flags.split(' ').collect::<Vec<_>>());
+    let agent = host.start_agent(&[
+        "--collector",
+        url,
+        "--ca-file",
+        "/run/lab/ca.crt",
+        "--token-file",
+        "/run/lab/agents",
+    ]);
+    agent.wait_for_stderr("watching");
+    host.add_pod("a/first");
+    wait_for_value("a report", || why("a/first", "old", "old"), |it| it.code == 1);
+
+    install("new");
+    host.add_pod("a/second");
+    wait_for_value(
+        "a report with the new ones",
+        || why("a/second", "new", "new"),
+        |it| it.code == 1,
+    );
+    assert!(why("a/second", "old", "new").stderr.contains("TLS failed"));
+    assert!(why("a/second", "new", "old").stderr.contains("not a reader's token"));
+
+    host.write("/run/lab/tls.key", "half written");
+    wait_until("the broken key to be noticed", || {
+        assert_eq!(why("a/second", "new", "new").code, 1);
+        collector.stderr().contains("keeping the last")
+    });
+}
+
+#[test]
+fn bodies_and_rates_beyond_their_limits_are_refused_with_the_limit() {
+    let host = Node::bare();
+    let _collector = host.start_collector(&[]);
+    host.write("/run/lab/large", vec![b' '; (1 << 20) + 1]);
+    let large = host.sh(&format!(
+        "curl -s -H 'Expect: 100-continue' -H \"Authorization: Bearer $(cat {AGENT_TOKEN_FILE})\" \
+         --data-binary @/run/lab/large {COLLECTOR_URL}/agent/v1/batch"
+    ));
+    assert!(large.contains("at most 1048576 bytes"), "{large}");
+    assert_refused(post(&host, &json!({"version": 2})), 400, "wire version 2");
+    assert_refused(post(&host, &history_batch("n", "a", 0, 501)), 400, "at most 500 entries");
+    let nested = request(&host, AGENT_TOKEN_FILE, "/agent/v1/batch", Some(&[b'['; 100_000]));
+    assert_refused(nested, 400, "not a batch");
+
+    let eager = healthy_batch("eager");
+    let burst = || {
+        std::thread::scope(|scope| {
+            let posts: Vec<_> = (0..40).map(|_| scope.spawn(|| post(&host, &eager))).collect();
+            posts.into_iter().map(|post| post.join().unwrap()).find(|reply| reply.status != 200)
+        })
+    };
+    assert_refused(wait_for("a refusal", || burst().ok_or("none")), 429, "10 a second");
+    assert_eq!(deliver(&host, &batch("patient")), 9);
+}
+
+#[test]
+fn a_connection_beyond_the_limit_is_told_so_and_served_once_there_is_room() {
+    let host = Node::bare();
+    let _collector = host.start_collector(&["--max-connections", "3"]);
+    let ask = || request(&host, READER_TOKEN_FILE, STATUS, None);
+    let held: Vec<_> =
+        (0..3).map(|_| host.enter(|| TcpStream::connect("127.0.0.1:9748")).unwrap()).collect();
+    assert_refused(ask(), 503, "the limit is 3");
+    drop(held);
+    wait_until("room", || ask().status == 200);
+}
