@@ -28,6 +28,8 @@ use crate::{clock, render};
 const TICK: Duration = Duration::from_secs(10);
 /// How far back the agent's own report looks. The store and the collector keep more.
 const WINDOW: SignedDuration = SignedDuration::from_hours(1);
+/// The newest ones. The collector still gets every try as a record.
+const MAX_REPORTED_FAILURES: usize = 500;
 /// Rules join sources, so a diagnosis waits this long for the others of a round to end.
 const ROUND_PATIENCE: Duration = Duration::from_millis(400);
 
@@ -220,7 +222,8 @@ impl Agent {
         }
         self.survey.bound();
         let diagnosis = diagnose(self.survey.timeline(), now, self.settings);
-        let (report, news) = self.conclusions.absorb(diagnosis, now, self.survey.busy_since());
+        let (mut report, news) = self.conclusions.absorb(diagnosis, now, self.survey.busy_since());
+        report.failures.truncate(MAX_REPORTED_FAILURES);
         for (failure, attempts) in &news.counts {
             self.metrics.count_failure(failure, *attempts);
         }

@@ -8,11 +8,21 @@ use super::listen::ListenOptions;
 use super::options::{NodeOptions, STATE_DIR};
 use crate::agent;
 
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Then {
+    Exit,
+    /// For a DaemonSet, whose pods may not end
+    Wait,
+}
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Where to keep history, the last report and a copy of this binary
     #[arg(long, env = "PODSONDE_STATE_DIR", value_name = "DIR", default_value = STATE_DIR)]
     state_dir: PathBuf,
+    /// Remove the state directory, then exit or wait to be stopped
+    #[arg(long, env = "PODSONDE_REMOVE_STATE", value_name = "THEN", num_args = 0..=1, require_equals = true, default_missing_value = "exit")]
+    remove_state: Option<Then>,
     #[command(flatten)]
     listen: ListenOptions,
     #[command(flatten)]
@@ -22,6 +32,15 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if let Some(then) = args.remove_state {
+        agent::toolkit::remove_state(&args.state_dir)?;
+        if then == Then::Wait {
+            let runtime = super::runtime()?;
+            let _inside = runtime.enter();
+            runtime.block_on(super::termination()?);
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
     agent::footprint::prepare();
     let context = args.node.context()?;
     let options = agent::Options {

@@ -14,8 +14,9 @@ use super::output::{self, ReportFormat};
 use crate::diagnose::{Settings, diagnose};
 use crate::host::describe;
 use crate::model::observation::{Source, State, Unseen};
-use crate::model::report::Verdict;
+use crate::model::report::{Report, Verdict};
 use crate::model::saved::{self, Saved};
+use crate::model::timeline::Record;
 use crate::sources::survey::{Job, Survey, failed_pod};
 use crate::{clock, history, render};
 
@@ -68,7 +69,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         ReportFormat::Text => output::print(&render::report::render(&report, saved.since))?,
         ReportFormat::Json => output::print_json(&report)?,
         ReportFormat::Junit => {
-            output::write(&render::junit::render(&report.node, &report.findings, &report.failures))?
+            let unseen = render::report::unseen(&report);
+            let Report { node, findings, failures, .. } = &report;
+            output::write(&render::junit::render_partial(
+                node,
+                findings,
+                failures,
+                unseen.as_deref(),
+            ))?;
         }
     }
     written?;
@@ -87,7 +95,12 @@ async fn look(args: &Args) -> anyhow::Result<Saved> {
     let history = state_dir.map_or(Err(Unseen::absent("no agent has run here")), |dir| {
         history::read(&dir, start.wall)
     });
-    let reading = history.as_ref().map(|_| State::Working(None)).map_err(Clone::clone);
+    // The store adds an observation of its own where it could not read every record.
+    let damage = history.iter().flatten().next_back().and_then(|record| match record {
+        Record::Observation(seen) if seen.source == Source::History => seen.reading.clone().err(),
+        _ => None,
+    });
+    let reading = damage.or(history.as_ref().err().cloned()).map_or(Ok(State::Working(None)), Err);
 
     let mut survey = Survey::new(context, name, history.unwrap_or_default(), args.since);
     survey.mark_gap(true);

@@ -40,7 +40,7 @@ impl Fault {
             confirm: entry.confirm.to_owned(),
             fix: entry.fix.to_owned(),
             began: None,
-            fix_restarts: false,
+            fix_restarts: entry.fix_restarts(),
             manner: Manner::Other,
             spares: Vec::new(),
         }
@@ -65,7 +65,7 @@ impl Fault {
     }
 
     pub fn fix(self, advice: impl Into<String>) -> Self {
-        Self { fix: advice.into(), ..self }
+        Self { fix: advice.into(), fix_restarts: false, ..self }
     }
 
     pub fn fix_by_restart(self, advice: impl Into<String>) -> Self {

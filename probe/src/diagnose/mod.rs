@@ -109,12 +109,7 @@ fn withhold_restarts(periods: &mut [Period]) {
         return;
     }
     for period in periods.iter_mut().filter(|period| !is_name_lost(period)) {
-        // A catalogue's fix is not written with this node in view.
-        let generic = period.fault.fix == period.fault.cause.entry().fix;
-        let restarts = ["restart", "recreate", "delete"]
-            .iter()
-            .any(|verb| period.fault.fix.to_lowercase().contains(verb));
-        if period.fault.fix_restarts || (generic && restarts) {
+        if period.fault.fix_restarts {
             period.fault.fix = "mend the host's DNS first, then check again: a kubelet or CNI pod \
                 that is started now cannot find the API"
                 .to_owned();

@@ -202,15 +202,20 @@ fn source_lines(report: &Report) -> Vec<String> {
     lines
 }
 
+/// Why the verdict is `unknown`, if it is.
+pub fn unseen(report: &Report) -> Option<String> {
+    let unseen = report.sources.iter().filter(|source| source.state != SourceState::Ok);
+    let needed =
+        unseen.filter(|source| matches!(source.name.as_str(), "links" | "cni_config" | "api"));
+    let names: Vec<&str> = needed.map(|source| source.name.as_str()).collect();
+    (report.verdict == Verdict::Unknown).then(|| format!("could not see: {}", names.join(", ")))
+}
+
 fn result(report: &Report) -> String {
-    let mut reasons: Vec<&str> = Vec::new();
-    if report.verdict == Verdict::Unknown {
-        let unseen = report.sources.iter().filter(|source| source.state != SourceState::Ok);
-        let needed =
-            unseen.filter(|source| matches!(source.name.as_str(), "links" | "cni_config" | "api"));
-        let names: Vec<&str> = needed.map(|source| source.name.as_str()).collect();
-        return format!("RESULT: unknown (could not see: {})", names.join(", "));
+    if let Some(unseen) = unseen(report) {
+        return format!("RESULT: unknown ({unseen})");
     }
+    let mut reasons: Vec<&str> = Vec::new();
     for finding in &report.findings {
         let counts = finding.until.is_none()
             && finding.severity != Severity::Info

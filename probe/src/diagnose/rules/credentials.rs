@@ -8,7 +8,7 @@ use crate::diagnose::node::Node;
 use crate::model::cause::Cause;
 use crate::model::credentials::{Credential, CredentialKind};
 use crate::model::observation::Source;
-use crate::render::text::{shell_word, span};
+use crate::render::text::shell_word;
 
 /// Time for a request to be approved and signed, and for the agent to read the new file.
 const RENEWAL_TAKES: SignedDuration = SignedDuration::from_secs(90);
@@ -38,9 +38,8 @@ fn name(credential: &Credential) -> String {
 
 fn fault(credential: &Credential, now: Timestamp) -> Option<Fault> {
     let Credential { owner, path, expires, .. } = credential;
-    let left = expires.duration_since(now);
-    let mut fault = if !left.is_positive() {
-        let summary = format!("{} expired {} ago.", name(credential), span(left));
+    let mut fault = if *expires <= now {
+        let summary = format!("{} expired at {expires}.", name(credential));
         Fault { began: Some(*expires), ..Fault::critical(Cause::CredentialExpired, owner, summary) }
     } else {
         let issued =
@@ -49,12 +48,8 @@ fn fault(credential: &Credential, now: Timestamp) -> Option<Fault> {
         if now.duration_since(due) < RENEWAL_TAKES {
             return None;
         }
-        let overdue = span(now.duration_since(due));
-        let summary = format!(
-            "{} should have been renewed {overdue} ago, and expires in {}.",
-            name(credential),
-            span(left)
-        );
+        let summary =
+            format!("{} is overdue for renewal, and expires at {expires}.", name(credential));
         Fault { began: Some(due), ..Fault::warning(Cause::CredentialNotRenewing, owner, summary) }
     };
     fault = match credential.kind {
