@@ -84,6 +84,20 @@ fn a_bad_file_that_crio_skips_is_critical_only_when_it_leaves_none() {
 }
 
 #[test]
+fn a_network_name_that_the_real_plugin_refuses_is_invalid() {
+    let node = Node::plain();
+    let config = node.read(BRIDGE_CONFIG);
+    for name in ["pod network", "r\u{e9}seau", "-pods", ""] {
+        node.write(BRIDGE_CONFIG, config.replace("\"lab\"", &format!("\"{name}\"")));
+        assert_ne!(node.add_pod("web").code, 0, "{name}");
+        assert_mentions(
+            &only_finding(&node, "cni-config-invalid", "critical")["evidence"],
+            "`name`",
+        );
+    }
+}
+
+#[test]
 fn a_bad_default_network_behind_multus_is_named() {
     let node = multus_node();
     node.write(OVN_CONFIG, "");

@@ -3,6 +3,7 @@
 mod addresses;
 mod config;
 mod daemons;
+mod demo;
 mod look_alikes;
 mod stand_ins;
 

@@ -83,6 +83,12 @@ impl Network {
         let plugins = plugins.iter().map(Plugin::new).collect::<Result<_, _>>()?;
         Ok(Self { name: text(json, "name").unwrap_or_default().to_owned(), plugins })
     }
+
+    /// Checked at each call rather than on loading, so no runtime skips a file for it.
+    pub fn has_valid_name(&self) -> bool {
+        self.name.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && self.name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+    }
 }
 
 impl Plugin {

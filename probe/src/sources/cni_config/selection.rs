@@ -97,6 +97,9 @@ impl Networks {
             check_binaries(host, &mut loaded, plugin_directories, loopback)?;
             // containerd takes what comes first, and fails on it.
             let passed_over = *runtime != Runtime::Containerd && fails_validation(&loaded);
+            if !passed_over {
+                check_name(host, &mut loaded, *runtime);
+            }
             if passed_over { &mut self.skipped } else { &mut self.selected }.push(loaded);
         }
         // A network that is asked for by name does not depend on the files before it.
@@ -207,6 +210,20 @@ fn fails_validation(loaded: &Loaded) -> bool {
             .any(|plugin| unusable.iter().any(|binary| *binary.name == plugin.kind)),
         (flaw, _) => flaw.is_some(),
     }
+}
+
+fn check_name(host: &Host, loaded: &mut Loaded, runtime: Runtime) {
+    let reason = match &loaded.network {
+        // CRI-O names such a network after its file.
+        Some(network) if network.name.is_empty() && runtime != Runtime::Containerd => return,
+        Some(network) if network.name.is_empty() => "it has no `name`",
+        Some(network) if !network.has_valid_name() => {
+            "its `name` must be a letter or digit, then only those, `_`, `.` and `-`"
+        }
+        _ => return,
+    };
+    loaded.file.flaw =
+        Some(Flaw::Invalid { reason: reason.into(), modified: host.modified(&*loaded.file.path) });
 }
 
 fn check_binaries(

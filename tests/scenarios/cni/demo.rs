@@ -1,0 +1,61 @@
+//! The demo tells its story, and leaves nothing behind however it ends.
+
+use std::fs;
+use std::process::Command;
+
+use podsonde_lab::{Node, Process, built, wait_until};
+
+/// The demo runs on a machine of its own, so that whatever it leaves shows there. It starts its own control plane.
+fn start_demo(machine: &Node) -> Process {
+    let mut demo: Command = machine.command(built("lab-demo"));
+    let kubernetes = podsonde_lab::program("kube-apiserver");
+    let path =
+        format!("{}:{}", kubernetes.parent().unwrap().display(), std::env::var("PATH").unwrap());
+    machine.spawn(
+        demo.env("PATH", path)
+            .env("TMPDIR", "/run")
+            .env("PODSONDE_LAB_BINARY", podsonde_lab::podsonde_binary()),
+    )
+}
+
+fn state(machine: &Node) -> (usize, String) {
+    let is_process =
+        |entry: &fs::DirEntry| entry.file_name().to_string_lossy().parse::<u32>().is_ok();
+    let processes =
+        fs::read_dir(machine.path("/proc")).unwrap().flatten().filter(is_process).count();
+    // The overlays keep every change to /etc, /opt and /var under /run.
+    (processes, machine.sh("ip -brief address; cat /proc/self/mounts; find /run"))
+}
+
+#[test]
+fn the_demo_shows_the_outage_and_its_end_and_leaves_nothing_behind() {
+    let machine = Node::bare();
+    let before = state(&machine);
+    let shown = start_demo(&machine).wait().assert_success().stdout;
+    let mut rest = shown.as_str();
+    for scene in [
+        "RESULT: healthy",
+        "not found",
+        "pod-not-found <- api-dns-failure <- stale-resolver",
+        "podsonde status",
+        "stale-resolver",
+        "RESULT: healthy",
+    ] {
+        rest = rest
+            .split_once(scene)
+            .unwrap_or_else(|| panic!("no {scene:?} in its place:\n{shown}"))
+            .1;
+    }
+    wait_until("all that the demo started to end", || state(&machine) == before);
+}
+
+#[test]
+fn a_demo_that_is_killed_leaves_nothing_behind() {
+    let machine = Node::bare();
+    let before = state(&machine);
+    let demo = start_demo(&machine);
+    demo.wait_for_stdout("podsonde check");
+    assert_ne!(state(&machine), before);
+    demo.kill();
+    wait_until("all that the demo started to end", || state(&machine) == before);
+}
