@@ -13,11 +13,10 @@ use super::conclusions::Conclusions;
 use super::recorder::{self, Recorder};
 use super::{footprint, serve, toolkit};
 use crate::diagnose::{Settings, diagnose};
-use crate::model::api::Reach;
 use crate::model::call::CallResult;
-use crate::model::observation::{Source, State};
+use crate::model::observation::Source;
 use crate::model::outcome::Outcome;
-use crate::model::report::Report;
+use crate::model::report::{Report, Verdict};
 use crate::model::timeline::Record;
 use crate::render::metrics::Metrics;
 use crate::sources::survey::{Job, Survey, Update, failed_pod};
@@ -36,8 +35,8 @@ const ROUND_PATIENCE: Duration = Duration::from_millis(400);
 /// Every how many ticks a job runs when no event asks for it.
 fn period(job: Job) -> u64 {
     match job {
-        Job::Dns | Job::Ovs | Job::Links | Job::CniConfig | Job::Logs => 1,
-        Job::Api | Job::Limits | Job::Lifecycle => 3,
+        Job::Dns | Job::Ovs | Job::CniConfig => 1,
+        Job::Links | Job::Logs | Job::Api | Job::Limits | Job::Lifecycle => 3,
         Job::Credentials | Job::Ipam => 6,
     }
 }
@@ -85,10 +84,11 @@ pub async fn run(options: Options, stop: impl Future<Output = ()>) -> anyhow::Re
         ticks: 0,
     };
     let mut events = node_events(context);
+    agent.survey.doubt_first_failures();
     let gap = agent.survey.mark_gap(false);
     agent.survey.request(Job::ALL);
     agent.survey.start_wanted();
-    let tracing = agent.survey.trace(attach);
+    let tracing = agent.survey.trace(attach).await;
     agent.take(Update { news: gap.into_iter().chain(tracing).collect(), call: None });
 
     let mut ticks = interval(TICK);
@@ -181,12 +181,11 @@ impl Agent {
     fn tick(&mut self) {
         let ticks = self.ticks;
         self.ticks += 1;
-        let api_is_down = matches!(
-            self.survey.reading(Source::Api),
-            Some(Ok(State::Api(api))) if api.endpoints.iter().any(|endpoint| endpoint.reach != Reach::Ready)
-        );
+        // While something is wrong, its end and its victims should show soon.
+        let is_troubled =
+            self.last_report.borrow().as_ref().is_some_and(|last| last.verdict == Verdict::Failing);
         let is_due =
-            |&job: &Job| ticks.is_multiple_of(period(job)) || (job == Job::Api && api_is_down);
+            |&job: &Job| ticks.is_multiple_of(period(job)) || (is_troubled && period(job) <= 3);
         if ticks > 0 {
             self.survey.request(Job::ALL.into_iter().filter(is_due));
         }
@@ -197,6 +196,9 @@ impl Agent {
         // Windows close and findings clear with time alone.
         self.news_since.get_or_insert_with(Instant::now);
         footprint::shrink();
+        if ticks == 1 {
+            footprint::forget_start_up();
+        }
     }
 
     fn store_confirmations(&self) {

@@ -126,7 +126,7 @@ async fn trace(survey: &mut Survey, args: &Args, length: SignedDuration) -> anyh
     // The first look precedes the first call, so that each failure has a state to be judged by.
     survey.request(Job::ALL);
     survey.start_wanted();
-    survey.trace(args.node.attach());
+    survey.trace(args.node.attach()).await;
     while survey.is_tracing() {
         tokio::select! {
             update = survey.next() => {

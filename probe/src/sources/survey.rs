@@ -11,6 +11,7 @@ use super::trace::{Attach, Tracer};
 pub use super::workers::Job;
 use super::workers::Workers;
 use crate::clock;
+use crate::model::api::Reach;
 use crate::model::call::{CallResult, CniCall, Verb};
 use crate::model::ledger::Ledger;
 use crate::model::lifecycle::Gap;
@@ -51,6 +52,15 @@ pub struct Survey {
     failing_pods: HashSet<PodKey>,
     /// Calls that the Timeline has as running, and so needs the end of.
     running_calls: BTreeSet<String>,
+    doubt: Doubt,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Doubt {
+    /// There is no time for a second look.
+    Never,
+    Ready,
+    Since(Stamp),
 }
 
 impl Survey {
@@ -69,6 +79,7 @@ impl Survey {
             rested: BTreeMap::new(),
             failing_pods: HashSet::new(),
             running_calls: BTreeSet::new(),
+            doubt: Doubt::Never,
         };
         for record in history {
             survey.add(record);
@@ -84,8 +95,9 @@ impl Survey {
         self.ledger.into_timeline()
     }
 
-    pub fn reading(&self, source: Source) -> Option<&Reading> {
-        self.ledger.current(source).map(|seen| &seen.reading)
+    /// From now on, a path to the API that was well is taken for broken only at a second look.
+    pub fn doubt_first_failures(&mut self) {
+        self.doubt = Doubt::Ready;
     }
 
     pub fn current_observations(&self) -> impl Iterator<Item = Record> {
@@ -98,6 +110,7 @@ impl Survey {
         let from = self
             .ledger
             .all_current()
+            .filter(|seen| seen.source != Source::History)
             .map(|seen| seen.confirmed)
             .min_by_key(|&time| now.since(time))?;
         if agent_may_run && now.since(from) <= AGENT_SILENCE {
@@ -107,11 +120,18 @@ impl Survey {
     }
 
     /// Attaches the tracer. Without eBPF, everything else still works.
-    pub fn trace(&mut self, mode: Option<Attach>) -> Option<Record> {
-        let attached = mode.ok_or_else(|| Unseen::absent("--attach is off"));
-        let reading = attached
-            .and_then(|mode| Tracer::attach(mode).map_err(Unseen::failed))
-            .map(|tracer| State::Working(Some(self.tracer.insert(tracer).mode().into())));
+    pub async fn trace(&mut self, mode: Option<Attach>) -> Option<Record> {
+        let attached = match mode {
+            // On a busy node the verifier takes long enough for a liveness probe to fail.
+            Some(mode) => {
+                tokio::task::spawn_blocking(move || Tracer::attach(mode).map_err(Unseen::failed))
+                    .await
+                    .unwrap_or_else(|crash| Err(Unseen::failed(crash)))
+            }
+            None => Err(Unseen::absent("--attach is off")),
+        };
+        let reading =
+            attached.map(|tracer| State::Working(Some(self.tracer.insert(tracer).mode().into())));
         if let Err(Unseen::Failed(reason)) = &reading {
             tracing::warn!("{reason}; going on without the tracer");
         }
@@ -153,7 +173,11 @@ impl Survey {
             .filter(|(job, _)| !self.workers.is_hung(**job))
             .map(|(_, &since)| since);
         let now = clock::now();
-        waiting.chain(self.workers.outstanding()).max_by_key(|&since| now.since(since))
+        let doubted = if let Doubt::Since(first) = self.doubt { Some(first) } else { None };
+        waiting
+            .chain(self.workers.outstanding())
+            .chain(doubted)
+            .max_by_key(|&since| now.since(since))
     }
 
     /// Waits for the next thing that a source or the tracer has to say. Safe to cancel.
@@ -170,6 +194,7 @@ impl Survey {
                 (at, batch) = self.workers.next() => {
                     let mut news = Vec::new();
                     for (source, reading) in batch.readings {
+                        let Some(at) = self.believed_since(source, at, &reading) else { continue };
                         let before = self.ledger.current(source).cloned();
                         if let Some(seen) = self.observe(source, at, reading) {
                             // The store learns how long the old reading held.
@@ -222,6 +247,26 @@ impl Survey {
             }
         }
         next_start
+    }
+
+    /// The time at which to record a reading, or `None` if it needs a second look first.
+    fn believed_since(&mut self, source: Source, at: Stamp, reading: &Reading) -> Option<Stamp> {
+        let fails = |reading: &Reading| matches!(reading, Ok(State::Api(api)) if api.endpoints.iter().any(|end| end.reach != Reach::Ready));
+        let failed_before =
+            self.ledger.current(Source::Api).is_some_and(|seen| fails(&seen.reading));
+        match self.doubt {
+            _ if source != Source::Api => Some(at),
+            Doubt::Ready if fails(reading) && !failed_before => {
+                self.doubt = Doubt::Since(at);
+                self.wanted.insert(Job::Api, at);
+                None
+            }
+            Doubt::Since(first) => {
+                self.doubt = Doubt::Ready;
+                Some(if fails(reading) { first } else { at })
+            }
+            Doubt::Never | Doubt::Ready => Some(at),
+        }
     }
 
     fn take_call(&mut self, call: CniCall) -> Update {

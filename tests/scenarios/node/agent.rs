@@ -64,3 +64,21 @@ fn check_judges_a_past_failure_by_the_agents_history() {
     assert_eq!(report.failure("after")["root_cause"], "pod-not-found");
     assert!(!report.has("api-dns-failure"), "{report}");
 }
+
+#[test]
+fn one_failed_request_to_the_api_is_no_finding_and_two_are() {
+    let node = Node::plain();
+    let refuse = |connections: u32| {
+        node.outside().sh(&format!(
+            "nft 'flush ruleset; add table ip lab; add chain ip lab in {{ type filter hook input priority 0; }}; \
+             add rule ip lab in tcp dport 6443 tcp flags syn numgen inc mod 1000 < {connections} reject with tcp reset'"
+        ));
+    };
+    // A look tries twice.
+    refuse(2);
+    let agent = node.start_agent(&["--attach=off"]);
+    agent.wait_for_stderr("watching worker-2: healthy");
+    assert!(!agent.stop().stderr.contains("api-unreachable"));
+    refuse(999);
+    node.start_agent(&["--attach=off"]).wait_for_stderr("critical api-unreachable");
+}
