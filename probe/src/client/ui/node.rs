@@ -62,9 +62,9 @@ pub fn page(
         @if !node.failures.is_empty() {
             section #failures {
                 h2 { "Sandbox failures" }
-                (parts::failures(&node.failures, now))
+                (parts::failures(&node.failures, &node.node, now))
                 @if node.failures_omitted > 0 {
-                    p.dim { (counted(node.failures_omitted, "more pod")) " failed; search by name for one." }
+                    p.dim { (counted(node.failures_omitted, "more failure")) " not shown; search for a pod by its name." }
                 }
             }
         }
@@ -103,7 +103,7 @@ fn dns(views: &[DnsView]) -> Markup {
     let rows = html! {
         @for view in views {
             tr {
-                td.name { b { (view.view) } }
+                td { b { (view.view) } }
                 td { (badge(if view.resolves { "resolves" } else { "fails" })) }
                 td { div.evidence {
                     @for answer in &view.answers { span.dim { (answer.server) } span { (answer.answer) } }

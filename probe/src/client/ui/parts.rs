@@ -138,13 +138,16 @@ fn evidence(items: &[Evidence]) -> Markup {
     html! { div.evidence { @for item in items { span.dim { (item.label) } span { (item.value) } } } }
 }
 
-pub fn failures(failures: &[Failure], now: Timestamp) -> Markup {
+/// Names the node of each failure that is not on the node `here`.
+pub fn failures(failures: &[Failure], here: &str, now: Timestamp) -> Markup {
     let rows = html! {
         @for failure in failures {
             tr {
                 td {
                     (pod_link(&failure.pod))
-                    @if let Some(node) = &failure.node { div.dim { "on " (node_link(node)) } }
+                    @if let Some(node) = failure.node.as_deref().filter(|&node| node != here) {
+                        div.dim { "on " (node_link(node)) }
+                    }
                 }
                 td {
                     @for (step, &link) in failure.chain.iter().enumerate() {

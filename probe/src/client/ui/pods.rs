@@ -54,7 +54,7 @@ pub fn why(why: &Why) -> Markup {
             @if why.failures.is_empty() {
                 p.card.dim { "No agent has reported a sandbox failure of this pod." }
             } @else {
-                (parts::failures(&why.failures, why.time))
+                (parts::failures(&why.failures, "", why.time))
             }
         }
         @for node in &why.nodes {

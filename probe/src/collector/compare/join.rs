@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use crate::collector::cluster::{Cluster, NodeFacts};
+use crate::diagnose::expected::{follows_restart, shows_crash_loop};
 use crate::model::cause::{Cause, Scope};
 use crate::model::cluster::{NodeStatus, PodFacts};
 use crate::model::observation::Source;
@@ -170,25 +171,15 @@ fn blame_the_plugin(
 
 /// Whether a restart of the network's daemons can do this, for this long.
 pub fn is_brief_upset(cause: Cause, lasted: SignedDuration) -> bool {
-    use Cause::*;
-    lasted <= LONGEST_GAP
-        && matches!(
-            cause,
-            CniConfigMissing
-                | CniDaemonDown
-                | CniTimeout
-                | CniAgentNotReady
-                | DefaultNetworkNotReady
-                | OvnAnnotationTimeout
-                | OvnPortBindingTimeout
-        )
+    lasted <= LONGEST_GAP && follows_restart(cause)
 }
 
 fn excuse_upsets(node: &mut NodeStatus, reason: &Redacted, now: Timestamp) -> bool {
     let mut changed = false;
     for finding in node.findings.iter_mut().filter(|it| it.until.is_none() && !it.expected) {
-        let loops = finding.evidence.iter().any(|it| it.label.ends_with("keeps restarting"));
-        if loops || !is_brief_upset(finding.cause, now.duration_since(finding.since)) {
+        if shows_crash_loop(finding)
+            || !is_brief_upset(finding.cause, now.duration_since(finding.since))
+        {
             continue;
         }
         excuse(finding, reason);

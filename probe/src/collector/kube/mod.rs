@@ -46,6 +46,8 @@ use crate::redact::Redacted;
 const POD_WORKERS: usize = 4;
 const POD_INTERVAL: Duration = Duration::from_millis(200);
 const MAX_KNOWN_PODS: usize = 20_000;
+/// A trouble that is logged, but leaves no fact out of date.
+const EVENTS: &str = "Events on pods";
 const RETRY: Duration = Duration::from_secs(5);
 const RELEARN: Duration = Duration::from_secs(60);
 
@@ -171,7 +173,7 @@ impl Kube {
             && waited.is_some_and(|waited| compare::is_brief_upset(failure.root_cause, waited));
         if !excused {
             let written = events.write(&self.server, &pod, failure.root_cause).await;
-            self.note("Events on pods", written.err());
+            self.note(EVENTS, written.err());
         }
         Ok(())
     }
@@ -250,7 +252,8 @@ impl Cluster for Kube {
     }
 
     fn trouble(&self) -> Option<Redacted> {
-        let troubles = locked(&self.troubles);
+        let mut troubles = locked(&self.troubles).clone();
+        troubles.remove(EVENTS);
         let error = troubles.values().next()?;
         let stale: Vec<_> = troubles.keys().copied().collect();
         Some(format!("{} are not up to date: {error}", stale.join(", ")).into())

@@ -1,0 +1,155 @@
+//! Headless Chromium on a lab node, driven over its DevTools socket.
+
+use std::net::TcpStream;
+use std::path::Path;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use podsonde_lab::{Node, Process, program, wait_for};
+use serde_json::{Value, json};
+use tungstenite::WebSocket;
+
+const DEVTOOLS: &str = "127.0.0.1:9222";
+/// A lab node's processes are root's, and Chromium's own sandbox refuses root.
+const FLAGS: &str =
+    "--headless --no-sandbox --disable-gpu --disable-quic --no-first-run --hide-scrollbars
+    --disable-background-networking --disable-component-update --disable-sync
+    --user-data-dir=/run/lab/chromium --remote-debugging-port=9222";
+
+pub struct Browser {
+    socket: WebSocket<TcpStream>,
+    session: Value,
+    calls: u64,
+    /// The URL of each request that a page has made.
+    pub requests: Vec<String>,
+    /// What the console shows, such as a breach of the content security policy.
+    pub complaints: Vec<String>,
+    _process: Process,
+}
+
+impl Browser {
+    pub fn start(node: &Node) -> Self {
+        let process = node.spawn(node.command(program("chromium")).args(FLAGS.split_whitespace()));
+        let line = process.wait_for_stderr("DevTools listening on");
+        let url =
+            line.split_whitespace().find(|word| word.starts_with("ws://")).unwrap().to_owned();
+        let stream = node.enter(|| TcpStream::connect(DEVTOOLS)).unwrap();
+        stream.set_read_timeout(Some(std::time::Duration::from_secs(120))).unwrap();
+        let (socket, _) = tungstenite::client(url, stream).unwrap();
+        let (requests, complaints) = Default::default();
+        let mut browser = Self {
+            socket,
+            session: Value::Null,
+            calls: 0,
+            requests,
+            complaints,
+            _process: process,
+        };
+        let target = browser.call("Target.createTarget", json!({ "url": "about:blank" }));
+        let attach = json!({ "targetId": target["targetId"], "flatten": true });
+        browser.session = browser.call("Target.attachToTarget", attach)["sessionId"].take();
+        browser.call("Network.enable", json!({}));
+        browser.call("Log.enable", json!({}));
+        browser.resize(1280, 800);
+        browser
+    }
+
+    /// Null if it failed, as a call does while a page gives way to the next.
+    fn call(&mut self, method: &str, params: Value) -> Value {
+        self.calls += 1;
+        let mut call = json!({ "id": self.calls, "method": method, "params": params });
+        if !self.session.is_null() {
+            call["sessionId"] = self.session.clone();
+        }
+        self.socket.send(call.to_string().into()).unwrap();
+        loop {
+            let mut message: Value =
+                serde_json::from_slice(&self.socket.read().unwrap().into_data()).unwrap();
+            if message["id"] == self.calls {
+                return message["result"].take();
+            }
+            let text = |path| message.pointer(path).and_then(Value::as_str).map(str::to_owned);
+            self.requests.extend(text("/params/request/url"));
+            self.complaints.extend(text("/params/entry/text"));
+        }
+    }
+
+    pub fn evaluate(&mut self, expression: &str) -> Value {
+        let params = json!({ "expression": expression, "returnByValue": true });
+        self.call("Runtime.evaluate", params)["result"]["value"].take()
+    }
+
+    pub fn resize(&mut self, width: u64, height: u64) {
+        let size =
+            json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
+        self.call("Emulation.setDeviceMetricsOverride", size);
+    }
+
+    /// Does something that leads to another page, and waits for that page.
+    #[track_caller]
+    fn leave(&mut self, act: impl FnOnce(&mut Self)) {
+        self.evaluate("window.left = true");
+        act(self);
+        wait_for("the next page", || {
+            let arrived = self.evaluate("!window.left && document.readyState == 'complete'");
+            if arrived == true { Ok(()) } else { Err(self.text("body")) }
+        });
+    }
+
+    pub fn open(&mut self, url: &str) {
+        self.leave(|browser| drop(browser.call("Page.navigate", json!({ "url": url }))));
+    }
+
+    #[track_caller]
+    pub fn click(&mut self, selector: &str) {
+        assert!(self.count(selector) > 0, "no {selector} in {}", self.text("body"));
+        self.leave(|browser| {
+            drop(browser.evaluate(&format!("document.querySelector({selector:?}).click()")))
+        });
+    }
+
+    pub fn search(&mut self, text: &str) {
+        self.evaluate("document.querySelector('input').select()");
+        self.call("Input.insertText", json!({ "text": text }));
+        self.click("button");
+    }
+
+    pub fn count(&mut self, selector: &str) -> u64 {
+        self.evaluate(&format!("document.querySelectorAll({selector:?}).length")).as_u64().unwrap()
+    }
+
+    /// What the first match shows, on one line.
+    pub fn text(&mut self, selector: &str) -> String {
+        let text = self.evaluate(&format!("document.querySelector({selector:?})?.innerText"));
+        text.as_str().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    #[track_caller]
+    pub fn assert_shows(&mut self, selector: &str, parts: &[&str]) {
+        let text = self.text(selector);
+        assert!(
+            parts.iter().all(|part| text.contains(part)),
+            "{selector} lacks some of {parts:?}: {text}"
+        );
+    }
+
+    /// Checks that nothing sticks out sideways, and saves a picture if `PODSONDE_LAB_SCREENSHOTS` names a directory.
+    #[track_caller]
+    pub fn look(&mut self, name: &str) {
+        if let Some(directory) = std::env::var_os("PODSONDE_LAB_SCREENSHOTS") {
+            let mut clip = self.evaluate("document.body.getBoundingClientRect().toJSON()");
+            (clip["y"], clip["scale"]) = (json!(0), json!(1));
+            let shot = self.call(
+                "Page.captureScreenshot",
+                json!({ "clip": clip, "captureBeyondViewport": true }),
+            );
+            let png = BASE64_STANDARD.decode(shot["data"].as_str().unwrap()).unwrap();
+            std::fs::write(Path::new(&directory).join(format!("{name}.png")), png).unwrap();
+        }
+        assert_eq!(
+            self.evaluate("document.documentElement.scrollWidth <= innerWidth"),
+            true,
+            "{name} is too wide"
+        );
+    }
+}
