@@ -12,7 +12,7 @@ const TEXT_REPORT: &str = "report.txt";
 const JSON_REPORT: &str = "report.json";
 /// Whatever an agent writes has one of these names, or one followed by `.` or `-` and more.
 const OWN_FILES: &[&str] =
-    &[BINARY, TEXT_REPORT, JSON_REPORT, "history.db", "agent.lock", "collector.json", "credential"];
+    &[BINARY, TEXT_REPORT, JSON_REPORT, "history.db", "agent.lock", "collector", "credential"];
 
 /// Copies the running binary, unless it is there already: the disk may be etcd's.
 pub fn install_binary(state_dir: &Path) -> io::Result<()> {

@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use podsonde_lab::{Node, Pod, Process, Reply, Service, program, wait_until};
+use podsonde_lab::{
+    AGENT_TOKEN_FILE, COLLECTOR_URL, Node, Pod, Process, Reply, Service, podsonde_binary, program,
+    wait_until,
+};
 
 use crate::{add_pod_veths, plug_into_ovs, target, usage};
 
@@ -18,7 +21,9 @@ struct Bench {
     agent: Process,
     exporter: Process,
     collector: Process,
+    _journal: [Process; 2],
     node: Node,
+    _directory: tempfile::TempDir,
     /// The largest RSS seen of each child of the agent, by name.
     children: BTreeMap<String, f64>,
 }
@@ -29,13 +34,35 @@ struct Cost {
     cpu_ms: [f64; 2],
 }
 
+/// A real node's journal is never still, and each change costs the agent a run of `journalctl`.
+fn start_busy_journal(node: &Node) -> [Process; 2] {
+    node.sh(r"mkdir -p /run/systemd/journal /run/log/journal; printf '%032d\n' 1 > /etc/machine-id
+        printf '[Journal]\nStorage=volatile\nReadKMsg=no\nAudit=\n' > /etc/systemd/journald.conf");
+    let journald = node.spawn(&mut node.command("/lib/systemd/systemd-journald"));
+    wait_until("journald", || node.exists("/run/systemd/journal/stdout"));
+    let chatter = "while echo all is well; do sleep 1; done";
+    [journald, node.spawn(node.command("systemd-cat").args(["sh", "-c", chatter]))]
+}
+
 impl Bench {
     fn start() -> Self {
         let node = Node::openshift();
         add_pod_veths(&node, 0..PODS);
         plug_into_ovs(&node, 0..PODS);
+        let journal = start_busy_journal(&node);
         let collector = node.start_collector(&[]);
-        let agent = node.start_reporting_agent(&[]);
+        // Its own file, as on a node: it must not share the collector's pages.
+        let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).expect("a directory");
+        let copy = directory.path().join("podsonde");
+        node.sh(&format!("cp '{}' '{1}'; sync '{1}'", podsonde_binary().display(), copy.display()));
+        let agent = node.spawn(node.command(&copy).args([
+            "agent",
+            "--grace=0s",
+            "--listen=127.0.0.1:9747",
+            &format!("--collector={COLLECTOR_URL}"),
+            &format!("--token-file={AGENT_TOKEN_FILE}"),
+        ]));
+        agent.wait_for_stderr("watching");
         let exporter = node.spawn(node.command(program("prometheus-node-exporter")).args([
             format!("--web.listen-address={EXPORTER}"),
             format!("--collector.netdev.device-exclude={POD_VETHS}"),
@@ -44,7 +71,15 @@ impl Bench {
         wait_until("node_exporter", || node.get(&format!("http://{EXPORTER}/")).is_ok());
         node.wait_for_metric(&["podsonde_source_up", "\"trace\"} 1"]);
         node.wait_for_metric(&["podsonde_verdict", "\"healthy\"} 1"]);
-        Self { agent, exporter, collector, node, children: BTreeMap::new() }
+        Self {
+            agent,
+            exporter,
+            collector,
+            _journal: journal,
+            node,
+            _directory: directory,
+            children: BTreeMap::new(),
+        }
     }
 
     /// Calls `step` once a second, and samples memory as often.
@@ -83,6 +118,10 @@ impl Bench {
         println!(
             "agent: child processes seen, with their largest RSS in MiB: {:.1?}",
             self.children
+        );
+        let (all, children) = (usage::cpu(pid), usage::cpu_of_children(pid));
+        println!(
+            "agent: its children took {children:.2?} of its {all:.2?} of CPU since it started"
         );
         let series = self.node.metrics().lines().filter(|line| !line.starts_with('#')).count();
         println!("agent: {series} series");

@@ -25,10 +25,14 @@ pub fn mebibytes(pid: u32, name: &str) -> f64 {
 /// Of all its threads, and of the children that it has reaped.
 pub fn cpu(pid: u32) -> Duration {
     let clock = clock_getcpuclockid(Pid::from_raw(pid.cast_signed())).expect("a running process");
+    Duration::from(clock.now().expect("its CPU clock")) + cpu_of_children(pid)
+}
+
+pub fn cpu_of_children(pid: u32) -> Duration {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).expect("a running process");
     let after_name = stat.rsplit(") ").next().unwrap_or_default();
     let ticks = after_name.split(' ').skip(13).take(2).filter_map(|it| it.parse::<u32>().ok());
-    Duration::from(clock.now().expect("its CPU clock")) + TICK * ticks.sum::<u32>()
+    TICK * ticks.sum::<u32>()
 }
 
 fn files(directory: String) -> impl Iterator<Item = std::path::PathBuf> {

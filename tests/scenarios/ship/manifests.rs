@@ -58,6 +58,27 @@ fn the_api_server_accepts_every_kind_that_it_knows() {
 }
 
 #[test]
+fn the_binary_knows_every_option_that_the_manifests_set() {
+    let objects = [render("openshift"), render("cleanup")].concat();
+    let pods = objects.iter().map(|object| &object["spec"]["template"]["spec"]);
+    let containers =
+        pods.flat_map(|pod| items(&pod["containers"]).chain(items(&pod["initContainers"])));
+    let mut checked = 0;
+    for container in containers {
+        let command: Vec<_> = items(&container["command"]).filter_map(Value::as_str).collect();
+        let help = run(Command::new(podsonde_binary()).args(&command[1..]).arg("--help"));
+        let help = help.assert_success().stdout;
+        let variables = items(&container["env"]).filter_map(|variable| variable["name"].as_str());
+        for name in variables.filter(|name| name.starts_with("PODSONDE_")) {
+            assert!(help.contains(&format!("{name}=")), "{command:?} does not read {name}");
+        }
+        assert!(container["image"].as_str().unwrap().starts_with("localhost/"));
+        checked += 1;
+    }
+    assert_eq!(checked, 4);
+}
+
+#[test]
 fn nothing_waits_for_a_pod_network_or_a_second_node() {
     for overlay in ["kubernetes", "openshift"] {
         let objects = render(overlay);

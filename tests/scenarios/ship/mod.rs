@@ -2,6 +2,8 @@
 
 mod commands;
 mod manifests;
+mod monitoring;
+mod on_the_node;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,6 +12,10 @@ use podsonde_lab::Output;
 
 fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+fn read(path: &str) -> String {
+    std::fs::read_to_string(repository(path)).unwrap()
 }
 
 /// Runs a program that needs no node.
