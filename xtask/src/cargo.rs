@@ -16,6 +16,13 @@ pub fn root() -> PathBuf {
     xtask.parent().unwrap_or(&xtask).to_owned()
 }
 
+/// The directory that cargo builds in.
+pub fn target() -> Result<PathBuf> {
+    let metadata = command().args(["metadata", "--format-version=1", "--no-deps"]).read()?;
+    let metadata: Value = serde_json::from_str(&metadata)?;
+    Ok(metadata["target_directory"].as_str().context("cargo named no target directory")?.into())
+}
+
 /// `cargo`, at the top of the checkout.
 pub fn command() -> Command {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));

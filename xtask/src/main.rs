@@ -2,6 +2,8 @@
 
 mod cargo;
 mod ebpf;
+mod image;
+mod package;
 mod process;
 mod setup;
 mod tiers;
@@ -19,10 +21,13 @@ usage: cargo xtask COMMAND
   demo                    show an outage, and its diagnosis, on a node in private namespaces
   test [TIER] [FILTER]    run the tests; tiers are unit, namespace, vm and cluster (default: all)
   test vm --kernel K      the same, on one kernel: 5.10, 6.1 or 6.12
-  vm [--kernel K] CMD...  run a command as root in QEMU, on a throw-away copy of this machine's files
-  lint                    check formatting and run clippy, with warnings denied
+  lint                    check formatting, and run clippy and shellcheck with warnings denied
   build-ebpf [--check]    rebuild the committed eBPF object, or check that it matches its source
+  check-package           check that `cargo package` leaves out nothing that the build reads
+  image                   build the container image, as target/podsonde-image.tar
   bench [NAME] [ARG...]   measure the release binary (default: every benchmark)
+  vm [--kernel K] CMD...  run a command as root in QEMU, on a throw-away copy of this machine's files
+  setup                   get now all that the tests need
 
 Each command installs what it lacks, through sudo where root is needed.";
 
@@ -42,6 +47,9 @@ fn run(args: &[&str]) -> Result<()> {
         ["demo", rest @ ..] => demo(rest),
         ["test", rest @ ..] => tiers::test(rest),
         ["vm", rest @ ..] => vm::command(rest),
+        ["image"] => image::release(),
+        ["check-package"] => package::check(),
+        ["setup"] => tiers::prepare(),
         ["lint"] => lint(),
         ["build-ebpf"] => ebpf::build(false),
         ["build-ebpf", "--check"] => ebpf::build(true),
@@ -66,7 +74,10 @@ fn lint() -> Result<()> {
     cargo::command()
         .args(["clippy", "--workspace", "--all-targets", "--locked", "--", "-Dwarnings"])
         .run()?;
-    ebpf::lint()
+    ebpf::lint()?;
+    setup::install(&[setup::LINT])?;
+    let scripts = [".ci/run", "tests/cluster/node.sh", "xtask/src/vm/init.sh"];
+    Command::new("shellcheck").args(scripts).current_dir(cargo::root()).run()
 }
 
 fn bench(args: &[&str]) -> Result<()> {
@@ -92,6 +103,10 @@ fn bench(args: &[&str]) -> Result<()> {
         bench.args(args.iter().skip(1)).current_dir(cargo::root().join("tests"));
         bench.env("PODSONDE_LAB_BINARY", release.executable("podsonde")?);
         process::as_root(&bench)?.run()?;
+        // The machine's own kernel may refuse fentry.
+        if name == "tracer" {
+            vm::run(&bench)?;
+        }
     }
     Ok(())
 }

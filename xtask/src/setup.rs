@@ -26,7 +26,13 @@ pub enum Source {
 
 use Source::{Apt, Conda, Unpacked};
 
+const CONTAINERD: Need = Need("containerd-shim-runc-v2", Unpacked(&["containerd"]));
+const RUNC: Need = Need("runc", Apt("runc"));
+const PROMETHEUS: Need = Need("promtool", Unpacked(&["prometheus"]));
+
 pub const BUILD: &[Need] = &[Need("cc", Apt("build-essential"))];
+
+pub const LINT: &[Need] = &[Need("shellcheck", Apt("shellcheck"))];
 
 /// What a lab node is made of.
 pub const LAB: &[Need] = &[
@@ -46,7 +52,12 @@ pub const LAB: &[Need] = &[
 /// What single scenarios of the namespace tier add.
 pub const SCENARIOS: &[Need] = &[
     Need("chromium", Apt("chromium")),
-    Need("prometheus", Unpacked(&["prometheus"])),
+    CONTAINERD,
+    Need("iptables", Apt("iptables")),
+    Need("openssl", Apt("openssl")),
+    RUNC,
+    Need("tinyproxy", Apt("tinyproxy-bin")),
+    PROMETHEUS,
     Need("systemd-analyze", Apt("systemd")),
     Need("xz", Apt("xz-utils")),
 ];
@@ -75,8 +86,13 @@ pub const VM: &[Need] = &[
     Need("xz", Apt("xz-utils")),
 ];
 
+pub const IMAGE: &[Need] = &[Need("buildah", Apt("buildah")), Need("strip", Apt("binutils"))];
+
+pub const CLUSTER: &[Need] = &[CONTAINERD, PROMETHEUS, RUNC, Need("systemd-cat", Apt("systemd"))];
+
 /// What the benchmarks compare podsonde with.
 pub const BENCH: &[Need] = &[
+    Need("bpftrace", Apt("bpftrace")),
     Need("dig", Apt("bind9-dnsutils")),
     Need("prometheus-node-exporter", Unpacked(&["prometheus-node-exporter"])),
 ];
@@ -140,6 +156,10 @@ pub fn install(groups: &[&[Need]]) -> Result<()> {
             Conda(package) => conda.push(package),
         }
     }
+    for packages in [&mut apt, &mut unpacked] {
+        packages.sort_unstable();
+        packages.dedup();
+    }
     install_debian(&apt, &unpacked)?;
     install_conda(&conda)?;
     let still: Vec<_> = missing().iter().map(|need| need.0).collect();
@@ -172,10 +192,9 @@ fn install_debian(apt: &[&str], unpacked: &[&str]) -> Result<()> {
         let record =
             Command::new("apt-cache").args(["show", "--no-all-versions", package]).read()?;
         let depends = record.lines().find_map(|line| line.strip_prefix("Depends: "));
-        let is_unpacked =
-            |relation: &str| unpacked.iter().any(|&name| relation.split(' ').next() == Some(name));
+        // Their other dependencies serve the service, and some are services themselves.
         let depends = depends.into_iter().flat_map(|depends| depends.split(", "));
-        relations.extend(depends.filter(|relation| !is_unpacked(relation)).map(str::to_owned));
+        relations.extend(depends.filter(|relation| relation.starts_with("lib")).map(str::to_owned));
     }
     apt_as_root(
         Command::new("apt-get")

@@ -1,18 +1,21 @@
 //! The test tiers, cheapest first.
 
+use std::io::{BufRead, BufReader};
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::process::{self, Run};
-use crate::vm::kernel::{KERNELS, Kernel};
-use crate::{cargo, setup, vm};
+use crate::setup::{CLUSTER, IMAGE, KUBERNETES, LAB, SCENARIOS, VM};
+use crate::vm::kernel::{KERNELS, Kernel, NEWEST};
+use crate::{cargo, image, setup, vm};
 
 type Tier = fn(&[&str]) -> Result<()>;
 
-const TIERS: [(&str, Tier); 3] =
-    [("unit", unit), ("namespace", namespace), ("vm", virtual_machines)];
+const TIERS: [(&str, Tier); 4] =
+    [("unit", unit), ("namespace", namespace), ("vm", virtual_machines), ("cluster", cluster)];
 
 /// `cargo xtask test [TIER] [FILTER]`. A failed tier does not stop the later ones.
 pub fn test(args: &[&str]) -> Result<()> {
@@ -34,6 +37,12 @@ pub fn test(args: &[&str]) -> Result<()> {
     Ok(())
 }
 
+/// `cargo xtask setup`
+pub fn prepare() -> Result<()> {
+    setup::install(&[setup::BUILD, setup::LINT, LAB, SCENARIOS, VM, IMAGE, CLUSTER, KUBERNETES])?;
+    KERNELS.iter().try_for_each(|kernel| vm::prepare(kernel).map(drop))
+}
+
 fn unit(args: &[&str]) -> Result<()> {
     let mut test = cargo::command();
     test.args(["test", "--workspace", "--locked", "--no-fail-fast", "--lib", "--bins", "--"])
@@ -43,8 +52,7 @@ fn unit(args: &[&str]) -> Result<()> {
 
 fn namespace(args: &[&str]) -> Result<()> {
     let (_, tests) = build("scenarios")?;
-    let ready = setup::install(&[setup::LAB, setup::SCENARIOS, setup::KUBERNETES])
-        .and_then(|()| have_namespaces());
+    let ready = setup::install(&[LAB, SCENARIOS, KUBERNETES]).and_then(|()| have_namespaces());
     match ready {
         Ok(()) => process::as_root(&lab_command(&tests, args))?.run(),
         Err(reason) => skip(&tests, args, &reason),
@@ -58,7 +66,7 @@ fn virtual_machines(args: &[&str]) -> Result<()> {
     };
     let (programs, tests) = build("vm")?;
     let names = list(&tests, args)?;
-    let mut failed = Vec::new();
+    let mut guests = Vec::new();
     for kernel in kernels {
         let (wanted, others): (Vec<_>, Vec<_>) =
             names.iter().partition(|name| name.starts_with(kernel.tests));
@@ -67,31 +75,74 @@ fn virtual_machines(args: &[&str]) -> Result<()> {
         }
         let args: Vec<_> =
             args.iter().copied().chain(others.iter().flat_map(|name| ["--skip", name])).collect();
-        println!("Linux {}:", kernel.series);
-        let outcome = match setup::install(&[setup::LAB, setup::KUBERNETES])
-            .and_then(|()| have_namespaces())
-            .and_then(|()| vm::prepare(kernel))
-        {
-            Ok(_) => {
-                // The API server is too slow to emulate, so it runs out here, in a network that QEMU joins.
-                let mut guest = lab_command(programs.executable("lab-control-plane")?, &["--"]);
-                guest.arg(programs.executable("xtask")?).args([
-                    "vm",
-                    "--user-network",
-                    "--kernel",
-                    kernel.series,
-                ]);
-                process::as_root(guest.arg(&tests).args(&args))?.run()
-            }
-            Err(reason) => skip(&tests, &args, &reason),
-        };
-        if let Err(error) = outcome {
-            eprintln!("xtask: {error:#}");
-            failed.push(kernel.series);
+        if let Err(reason) = can_boot(kernel) {
+            skip(&tests, &args, &reason)?;
+            continue;
         }
+        // The API server is too slow to emulate, so it runs out here, in a network that QEMU joins.
+        let mut guest = lab_command(programs.executable("lab-control-plane")?, &["--"]);
+        guest.arg(programs.executable("xtask")?).args([
+            "vm",
+            "--user-network",
+            "--kernel",
+            kernel.series,
+        ]);
+        // Some scenarios lower limits of the whole kernel, so nothing may run beside them.
+        guest.args(["env", "RUST_TEST_THREADS=1"]).arg(&tests).args(&args);
+        guests.push((kernel.series, process::as_root(&guest)?));
     }
-    ensure!(failed.is_empty(), "failed kernels: {}", failed.join(", "));
-    Ok(())
+    side_by_side(guests)
+}
+
+/// Runs the guests at once, and labels each line with its kernel.
+fn side_by_side(guests: Vec<(&str, Command)>) -> Result<()> {
+    let watch = |series: &str, mut guest: Command| -> Result<()> {
+        let mut guest = guest.stdout(Stdio::piped()).spawn()?;
+        for line in
+            BufReader::new(guest.stdout.take().context("the guest has no output")?).split(b'\n')
+        {
+            println!("{series:>4} | {}", String::from_utf8_lossy(&line?));
+        }
+        ensure!(guest.wait()?.success(), "the tests failed on Linux {series}");
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        let running: Vec<_> = guests
+            .into_iter()
+            .map(|(series, guest)| scope.spawn(move || watch(series, guest)))
+            .collect();
+        running
+            .into_iter()
+            .try_for_each(|guest| guest.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    })
+}
+
+fn can_boot(kernel: &Kernel) -> Result<()> {
+    setup::install(&[LAB, KUBERNETES])?;
+    have_namespaces()?;
+    vm::prepare(kernel).map(drop)
+}
+
+/// The image holds the test build, unless `PODSONDE_LAB_BINARY` names another.
+fn cluster(args: &[&str]) -> Result<()> {
+    let (programs, tests) = build("cluster")?;
+    if list(&tests, args)?.is_empty() {
+        return Ok(());
+    }
+    if let Err(reason) = setup::install(&[IMAGE, CLUSTER]).and_then(|()| can_boot(NEWEST)) {
+        return skip(&tests, args, &reason);
+    }
+    let images = cargo::target()?.join("cluster-images");
+    std::fs::create_dir_all(&images)?;
+    let binary = std::env::var_os("PODSONDE_LAB_BINARY").map(PathBuf::from);
+    image::podsonde(
+        binary.as_deref().unwrap_or(programs.executable("podsonde")?),
+        &images.join("podsonde.tar"),
+    )?;
+    image::idle(&images.join("idle.tar"))?;
+    let mut command = lab_command(&tests, args);
+    command.env("PODSONDE_LAB_IMAGES", images).env("RUST_TEST_THREADS", "1");
+    process::as_root(&command)?.run()
 }
 
 /// Builds a test binary of the lab, with the programs that it runs.

@@ -1,5 +1,6 @@
 #!/busybox sh
 # The guest's first process: runs /command as root on a throw-away copy of the host's files.
+# shellcheck shell=dash
 set -eu
 /busybox mkdir /bin /host /changes /guest
 /busybox --install -s /bin

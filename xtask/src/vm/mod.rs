@@ -52,6 +52,11 @@ pub fn command(mut args: &[&str]) -> Result<()> {
     machine.run(Command::new(program).args(args))
 }
 
+/// Runs `command` under the newest kernel, with no network.
+pub fn run(command: &Command) -> Result<()> {
+    Machine { kernel: kernel::NEWEST, network: Network::None }.run(command)
+}
+
 /// Gets all that it takes to boot `kernel`.
 pub fn prepare(kernel: &Kernel) -> Result<PathBuf> {
     ensure!(
@@ -112,7 +117,8 @@ impl Machine<'_> {
     }
 
     fn script(&self, command: &Command) -> Result<String> {
-        let directory = quote(std::env::current_dir()?.as_os_str());
+        let here = std::env::current_dir()?;
+        let directory = quote(command.get_current_dir().unwrap_or(&here).as_os_str());
         let network = match self.network {
             Network::User => {
                 "/vm/busybox ip address add 10.0.2.15/24 dev eth0\n/vm/busybox ip link set eth0 up\n"

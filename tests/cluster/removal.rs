@@ -1,0 +1,29 @@
+//! Uninstalling.
+
+use crate::cluster::{Cluster, eventually};
+
+/// Prints the agent's files, processes and eBPF maps on the node.
+const TRACES: &str = "ls -d /var/lib/podsonde* 2>/dev/null || true
+    pgrep -a podsonde || true
+    grep -ls '^map_type' /proc/[0-9]*/fdinfo/* || true";
+
+#[test]
+fn uninstalling_as_documented_leaves_nothing() {
+    let cluster = Cluster::take();
+    cluster.install();
+    let kept = cluster.on_node("/var/lib/podsonde/podsonde --version");
+    assert!(kept.starts_with("podsonde "), "the agent keeps its binary for use over SSH: {kept}");
+    let traces = cluster.on_node(TRACES);
+    assert!(
+        ["/var/lib/podsonde", "podsonde agent", "fdinfo"].iter().all(|kind| traces.contains(kind)),
+        "{traces}"
+    );
+
+    cluster.uninstall();
+    let objects = cluster.kubectl("get namespaces,clusterroles,clusterrolebindings -o name");
+    assert!(!objects.contains("podsonde"), "{objects}");
+    eventually("the node to hold nothing of podsonde", || {
+        let traces = cluster.on_node(TRACES);
+        if traces.is_empty() { Ok(()) } else { Err(traces) }
+    });
+}
