@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use clap::builder::BoolishValueParser;
+
 use crate::client::forward::{self, Target};
 use crate::client::{Client, Endpoint};
 use crate::tls;
@@ -33,7 +35,7 @@ pub struct ReaderOptions {
     #[arg(long, env = "PODSONDE_CA_FILE", value_name = "FILE", requires = "collector")]
     ca_file: Option<PathBuf>,
     /// Allow an http:// collector that is not on loopback
-    #[arg(long, env = "PODSONDE_ALLOW_PLAIN_HTTP")]
+    #[arg(long, env = "PODSONDE_ALLOW_PLAIN_HTTP", value_parser = BoolishValueParser::new())]
     allow_plain_http: bool,
 }
 

@@ -75,6 +75,13 @@ fn kubeconfigs_are_read_as_kubectl_reads_them_and_never_quoted() {
         lab.node.write("/run/b", saved);
         assert_says(&status("/run/b", &[]), reached);
     }
+    let (version, token) = ("client.authentication.k8s.io/v1", lab.token("podsonde-agent", &[]));
+    let credential = serde_json::json!({ "apiVersion": version, "kind": "ExecCredential", "status": { "token": token } });
+    lab.node.write("/run/credential", credential.to_string());
+    let exec =
+        format!("{{exec: {{apiVersion: {version}, command: cat, args: [/run/credential]}}}}");
+    lab.node.write("/run/b", lab.plane.kubeconfig(SERVER, &exec));
+    assert_says(&status("/run/b", &[]), "podsonde-agent\" cannot get resource");
     lab.node.write("/run/b", lab.plane.kubeconfig(SERVER, "{token: expired}"));
     assert_says(&status("/run/b", &[]), "log in again");
     lab.node.write("/run/b", lab.plane.kubeconfig(SERVER, "{token: [planted-secret"));

@@ -66,14 +66,12 @@ pub fn turns_on_the_pod(failure: &Failure) -> bool {
     !failure.expected && matches!(failure.root_cause, Cause::PodNotFound | Cause::PodUidMismatch)
 }
 
-/// Why the pod that failed wants no sandbox any more.
-pub fn why_gone(failure: &Failure, facts: &PodFacts) -> Option<&'static str> {
-    let differ = |ours: &Option<String>, theirs: &Option<String>| {
-        ours.as_ref().zip(theirs.as_ref()).is_some_and(|(ours, theirs)| ours != theirs)
-    };
+/// Why the pod with this UID, which failed on this node, wants no sandbox any more.
+pub fn why_gone(uid: Option<&str>, node: &str, facts: &PodFacts) -> Option<&'static str> {
+    let other_uid = uid.zip(facts.uid.as_deref()).is_some_and(|(ours, theirs)| ours != theirs);
     if !facts.exists {
         Some("the pod has been deleted")
-    } else if differ(&failure.pod.uid, &facts.uid) || differ(&failure.node, &facts.node) {
+    } else if other_uid || facts.node.as_deref() != Some(node) {
         Some("the pod has been replaced by another of its name")
     } else if facts.deleting {
         Some("the pod is being deleted")
@@ -91,7 +89,7 @@ fn judge_pods(
     let mut changed = false;
     for failure in node.failures.iter_mut().filter(|failure| turns_on_the_pod(failure)) {
         let Some(facts) = pod(&failure.pod) else { continue };
-        if let Some(reason) = why_gone(failure, &facts) {
+        if let Some(reason) = why_gone(failure.pod.uid.as_deref(), &node.node, &facts) {
             (failure.expected, failure.expected_reason) = (true, Some(reason.into()));
             failure.scope = Scope::Workload;
             continue;

@@ -29,7 +29,7 @@ use self::nodes::Nodes;
 use self::objects::Object;
 pub use self::objects::is_name;
 use self::pace::Pace;
-use self::pods::{PodKey, Recent, Waiting};
+use self::pods::{News, PodKey, Recent, Waiting};
 use self::review::Reviews;
 use self::server::{ApiError, ApiServer};
 use self::watch::Change;
@@ -144,35 +144,37 @@ impl Kube {
         turns.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             turns.tick().await;
-            let Some((pod, failure)) = locked(&self.waiting).pop() else { continue };
-            let asked = self.ask_about(&pod, failure.as_ref()).await;
+            let Some((pod, news)) = locked(&self.waiting).pop() else { continue };
+            let asked = self.ask_about(&pod, news.as_ref()).await;
             let failed = asked.is_err();
             self.note("pods", asked.err());
             if failed {
-                locked(&self.waiting).push(pod, failure.as_ref());
+                locked(&self.waiting).push(pod, news);
                 sleep(RETRY).await;
             }
         }
     }
 
-    async fn ask_about(&self, key: &PodKey, failure: Option<&Failure>) -> Result<(), ApiError> {
+    async fn ask_about(&self, key: &PodKey, news: Option<&News>) -> Result<(), ApiError> {
         let pod = pods::fetch(&self.server, key).await?;
         let facts = pods::facts(pod.as_ref());
         locked(&self.known).insert(key.clone(), facts.clone());
-        let (Some(events), Some(pod), Some(failure)) = (&self.events, pod, failure) else {
+        let (Some(events), Some(pod), Some(news)) = (&self.events, pod, news) else {
             return Ok(());
         };
         // A node speaks only for its own pods.
-        if facts.node != failure.node || compare::why_gone(failure, &facts).is_some() {
+        if pod.spec.node_name != news.node
+            || compare::why_gone(key.uid.as_deref(), &news.node, &facts).is_some()
+        {
             return Ok(());
         }
         let nodes = self.nodes();
         let node = nodes.as_ref().and_then(|nodes| nodes.get(&pod.spec.node_name));
         let waited = pod.metadata.creation_timestamp.map(|at| clock::now().wall.duration_since(at));
         let excused = node.is_some_and(|node| node.rollout.is_some())
-            && waited.is_some_and(|waited| compare::is_brief_upset(failure.root_cause, waited));
+            && waited.is_some_and(|waited| compare::is_brief_upset(news.cause, waited));
         if !excused {
-            let written = events.write(&self.server, &pod, failure.root_cause).await;
+            let written = events.write(&self.server, &pod, news.cause).await;
             self.note(EVENTS, written.err());
         }
         Ok(())
@@ -247,7 +249,9 @@ impl Cluster for Kube {
         if (tell || compare::turns_on_the_pod(failure))
             && let Some(key) = PodKey::new(&failure.pod)
         {
-            locked(&self.waiting).push(key, tell.then_some(failure));
+            let node = failure.node.clone().filter(|_| tell);
+            locked(&self.waiting)
+                .push(key, node.map(|node| News { node, cause: failure.root_cause }));
         }
     }
 

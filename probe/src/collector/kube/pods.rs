@@ -8,9 +8,9 @@ use serde::Deserialize;
 use super::objects::{Pod, is_name};
 use super::server::{ApiError, ApiServer};
 use super::watch::List;
+use crate::model::cause::Cause;
 use crate::model::cluster::PodFacts;
 use crate::model::pod::PodRef;
-use crate::model::report::Failure;
 
 const MAX_WAITING: usize = 4000;
 const MAX_WAITING_PER_NAMESPACE: usize = 200;
@@ -36,27 +36,26 @@ impl PodKey {
     }
 }
 
+/// What to put in an Event, and the node that says so.
+#[derive(Debug)]
+pub struct News {
+    pub node: String,
+    pub cause: Cause,
+}
+
 /// Look-ups that wait their turn. Namespaces take turns, so one tenant's flood delays only itself.
 #[derive(Default)]
 pub struct Waiting {
     turns: VecDeque<String>,
     queues: HashMap<String, VecDeque<PodKey>>,
-    /// With the failure to write an Event for, if any.
-    pods: BTreeMap<PodKey, Option<Failure>>,
+    pods: BTreeMap<PodKey, Option<News>>,
 }
 
 impl Waiting {
     /// A pod that finds no room is asked for again at its next failure.
-    pub fn push(&mut self, pod: PodKey, failure: Option<&Failure>) {
-        let brief = || {
-            failure.map(|it| Failure {
-                message: Default::default(),
-                evidence: vec![],
-                ..it.clone()
-            })
-        };
+    pub fn push(&mut self, pod: PodKey, news: Option<News>) {
         if let Some(waiting) = self.pods.get_mut(&pod) {
-            *waiting = brief().or(waiting.take());
+            *waiting = news.or(waiting.take());
             return;
         }
         let queued = self.queues.get(&pod.namespace).map_or(0, VecDeque::len);
@@ -69,10 +68,10 @@ impl Waiting {
             self.turns.push_back(pod.namespace.clone());
         }
         self.queues.entry(pod.namespace.clone()).or_default().push_back(pod.clone());
-        self.pods.insert(pod, brief());
+        self.pods.insert(pod, news);
     }
 
-    pub fn pop(&mut self) -> Option<(PodKey, Option<Failure>)> {
+    pub fn pop(&mut self) -> Option<(PodKey, Option<News>)> {
         let namespace = self.turns.pop_front()?;
         let queue = self.queues.get_mut(&namespace)?;
         let pod = queue.pop_front()?;
