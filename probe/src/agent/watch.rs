@@ -184,8 +184,7 @@ impl Agent {
         // While something is wrong, its end and its victims should show soon.
         let is_troubled =
             self.last_report.borrow().as_ref().is_some_and(|last| last.verdict == Verdict::Failing);
-        let is_due =
-            |&job: &Job| ticks.is_multiple_of(period(job)) || (is_troubled && period(job) <= 3);
+        let is_due = |&job: &Job| ticks.is_multiple_of(period(job)) || is_troubled;
         if ticks > 0 {
             self.survey.request(Job::ALL.into_iter().filter(is_due));
         }
