@@ -20,6 +20,7 @@ const FORMS: &[(&str, &[Part])] = &[
     ("K8S_POD_NAMESPACE=~;", &[Namespace]),
     ("K8S_POD_NAME=~;", &[Name]),
     ("K8S_POD_UID=~\"", &[Uid]),
+    ("K8S_POD_UID=~;", &[Uid]),
     (" pod=\"~\"", &[Namespace, Name]),
     ("podUID=\"~\"", &[Uid]),
     ("k8s_~\"", &[Name, Namespace, Uid]),
@@ -35,6 +36,7 @@ const FORMS: &[(&str, &[Part])] = &[
     ("for pod \"~)\"", &[Name, Namespace, Uid]),
     ("for \"~)\"", &[Name, Namespace, Uid]),
     ("'[~ ", &[Namespace, Name]),
+    ("CNI request [~ ", &[Namespace, Name]),
     ("Metadata{Name:~,", &[Name]),
     (",Namespace:~,", &[Namespace]),
     (",Uid:~,", &[Uid]),
@@ -51,9 +53,10 @@ const FORMS: &[(&str, &[Part])] = &[
     ("pod \"~\" not found", &[Name]),
 ];
 
-const SANDBOXES: [&str; 8] = [
+const SANDBOXES: [&str; 9] = [
     "k8s_~(~)",
     "for sandbox \"~\"",
+    "for sandbox '~'",
     "sandbox container \"~\"",
     "ContainerID:\"~\"",
     "ContainerID:~ ",

@@ -38,19 +38,21 @@ const MARKS: &[(&str, Mark)] = &[
     ("network for pod sandbox ~: ", Mark::Cni),
     ("failed to set up pod ~ network: ", Mark::Cni),
     ("failed to teardown pod ~ network: ", Mark::Cni),
-    ("CNI network \"~\": ", Mark::Cni),
+    ("CNI network ~: ", Mark::Cni),
     ("failed (add): ", Mark::Cni),
     ("failed (delete): ", Mark::Cni),
     ("failed (check): ", Mark::Cni),
     ("CNI request failed with status ~: ", Mark::Cni),
     ("NAD ~] ", Mark::Cni),
+    ("result \"~\", err ", Mark::Cni),
+    ("\"Error adding pod to network\" err=\"", Mark::Cni),
     ("(shim): ", Mark::Multus),
     ("ERRORED: ", Mark::Multus),
     ("error configuring pod [~] networking: ", Mark::Multus),
     ("Multus: ", Mark::Multus),
     ("Multus: [~]: ", Mark::Multus),
     ("error in getting result from ~: ", Mark::Multus),
-    ("error adding container to network \"~\": ", Mark::Delegate),
+    ("error adding container to network ~: ", Mark::Delegate),
     (", failed to clean up sandbox", Mark::Tail),
     ("; failed to clean up", Mark::Tail),
     ("; failed to cleanup", Mark::Tail),
@@ -68,7 +70,6 @@ const MARKS: &[(&str, Mark)] = &[
     ("invalid IP address: ", Mark::Echo),
     ("failed to lookup master ", Mark::Echo),
     ("failed to find plugin ", Mark::Echo),
-    ("cannot find a network-attachment-definition ", Mark::Echo),
 ];
 
 static TABLE: LazyLock<Table<Mark>> = LazyLock::new(|| Table::new(MARKS.iter().copied()));
@@ -81,6 +82,8 @@ pub struct Peeled<'a> {
     pub in_cni: bool,
     /// The shim itself speaks, and not its daemon.
     pub in_shim: bool,
+    /// The runtime answered the kubelet with it.
+    pub from_runtime: bool,
     pub via_multus: bool,
     pub network: Option<&'a str>,
 }
@@ -110,9 +113,10 @@ pub fn peel(line: &str) -> Peeled<'_> {
         decisive: trim(&line[in_cni.unwrap_or(0)..echo.end.min(end)]),
         in_cni: in_cni.is_some(),
         in_shim: line[..start].ends_with("(shim): "),
+        from_runtime: line[..start].ends_with(" desc = "),
         via_multus: line[..end].contains("type=\"multus")
             || marks.iter().any(|(mark, _)| matches!(mark, Mark::Multus | Mark::Delegate)),
-        network: delegate.map(|(_, found)| found.run),
+        network: delegate.map(|(_, found)| found.run.trim_matches(['"', '\''])),
     }
 }
 

@@ -70,7 +70,8 @@ fn unescape(text: &str) -> String {
         match next {
             '\u{201c}' | '\u{201d}' => plain.push('"'),
             '\u{2018}' | '\u{2019}' => plain.push('\''),
-            '\u{feff}' | '\u{200b}' => {}
+            // The last is the frame of a terminal dashboard.
+            '\u{feff}' | '\u{200b}' | '\u{2502}' => {}
             _ if !next.is_whitespace() && !next.is_control() => plain.push(next),
             _ if plain.is_empty() || plain.ends_with(' ') => {}
             _ => plain.push(' '),

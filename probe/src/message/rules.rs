@@ -27,6 +27,7 @@ static DECISIVE: LazyLock<Table<Cause>> = LazyLock::new(|| table("decisive"));
 static OUTSIDE_CNI: LazyLock<Table<Cause>> = LazyLock::new(|| table("outside-cni"));
 static SPECIFIC: LazyLock<Table<Cause>> = LazyLock::new(|| table("specific"));
 static GENERAL: LazyLock<Table<Cause>> = LazyLock::new(|| table("general"));
+static RUNTIME: LazyLock<Table<Cause>> = LazyLock::new(|| table("runtime"));
 
 pub fn classify(error: &Peeled) -> (Cause, Manner) {
     let text = without_names(error.decisive).to_ascii_lowercase();
@@ -38,8 +39,14 @@ pub fn classify(error: &Peeled) -> (Cause, Manner) {
         .or_else(|| SPECIFIC.first(&text))
         // The shim discards the errno of the connects that it retried.
         .or_else(|| (error.in_shim && waited()).then_some(Cause::CniDaemonDown))
-        .or_else(|| if error.in_cni { GENERAL.first(&text) } else { None });
+        .or_else(|| if error.in_cni { GENERAL.first(&text) } else { runtime(error) });
     (cause.unwrap_or(Cause::Unknown), transport::manner(&text))
+}
+
+fn runtime(error: &Peeled) -> Option<Cause> {
+    let text = without_names(error.innermost).to_ascii_lowercase();
+    let of_network = any(&text, &["network ", "cni ", "netns "]);
+    RUNTIME.first(&text).filter(|_| error.from_runtime && !of_network)
 }
 
 /// Empties the quotes around names. Quotes around a URL, a path or a nested error stay.

@@ -50,9 +50,25 @@ fn every_example_has_its_cause_and_pod() {
 }
 
 #[test]
+fn the_programs_other_wordings_have_their_causes() {
+    let mut wrong = Vec::new();
+    for row in include_str!("../../data/wordings.tsv").lines().filter(|row| !row.starts_with('#')) {
+        let [causes, layer, error] = row.split('\t').collect::<Vec<_>>()[..] else { panic!("{row}") };
+        let cause = match layer {
+            "cni" => parse(&through_multus("web", error)).cause,
+            _ => parse(&format!("rpc error: code = Unknown desc = {error}")).cause,
+        };
+        if !causes.split(',').any(|id| id == cause.id()) {
+            wrong.push(format!("{cause}, not {row}"));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
 fn every_wording_is_well_formed() {
     for (stage, cause, pattern) in rules::wordings() {
-        assert!(["decisive", "outside-cni", "specific", "general"].contains(&stage), "{stage}");
+        assert!(["decisive", "outside-cni", "specific", "general", "runtime"].contains(&stage), "{stage}");
         assert_ne!(cause, Cause::Unknown, "{pattern}");
         assert_eq!(pattern, pattern.to_lowercase());
         assert!(pattern.split('*').all(|piece| !piece.starts_with('~')), "{pattern}");
