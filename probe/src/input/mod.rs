@@ -1,1 +1,57 @@
-//! The formats and archives that `explain` reads.
+//! The formats and archives that `explain` reads, gathered into a bounded Timeline per node.
+
+mod archive;
+pub mod entries;
+mod file;
+pub mod header;
+mod join;
+mod json;
+mod ledger;
+pub mod objects;
+mod rows;
+pub mod sighting;
+mod stream;
+mod yaml;
+
+use std::io;
+use std::path::Path;
+
+use jiff::Timestamp;
+
+pub use self::archive::size;
+use self::ledger::Ledger;
+use crate::message::explanation::Explanation;
+
+/// The path that stands for standard input.
+pub const STDIN: &str = "-";
+
+/// Why a file was not read to its end.
+#[derive(Debug, thiserror::Error)]
+enum Problem {
+    #[error("{}", crate::host::describe(.0))]
+    Io(#[from] io::Error),
+    #[error("line {0} is longer than the limit of {max} MiB", max = stream::MAX_LINE >> 20)]
+    LongLine(u64),
+    #[error("one JSON or YAML object is larger than the limit of {} MiB", json::MAX_OBJECT >> 20)]
+    LargeObject,
+    #[error("JSON is nested deeper than the limit of {}", json::MAX_DEPTH)]
+    DeepJson,
+    #[error("archives and compression are nested deeper than the limit of {}", archive::MAX_LAYERS)]
+    DeepArchive,
+    #[error("directories are nested deeper than the limit of {}", archive::MAX_DIRECTORY_DEPTH)]
+    DeepDirectory,
+    #[error("it is {0}, which podsonde does not read; {1}")]
+    Unsupported(&'static str, &'static str),
+    #[error("it is neither text nor a tar, gzip or xz archive")]
+    Binary,
+}
+
+/// Reads every path as part of one run. What cannot be read is among the result's `errors`, and
+/// what came before it is kept. `progress` is told of each count of bytes taken from a path.
+pub fn explain(paths: &[impl AsRef<Path>], now: Timestamp, progress: &dyn Fn(u64)) -> Explanation {
+    let mut ledger = Ledger::new(now);
+    for path in paths {
+        archive::read(path.as_ref(), &mut ledger, progress);
+    }
+    join::explain(ledger)
+}

@@ -1,5 +1,6 @@
 //! Peels an error's layers and classifies the innermost one.
 
+pub mod explanation;
 pub mod identity;
 mod layers;
 pub mod pattern;
@@ -44,11 +45,14 @@ pub struct Parsed {
 
 /// Redacts first, so the answer is the same for a message and for its stored form.
 pub fn parse(text: &str) -> Parsed {
-    let text = Redacted::new(text);
-    let parsed = parse_line(&plain::one_line(&text, plain::is_hard_wrapped(&text)));
+    parse_redacted(&Redacted::new(text))
+}
+
+pub fn parse_redacted(text: &Redacted) -> Parsed {
+    let parsed = parse_line(&plain::one_line(text, plain::is_hard_wrapped(text)));
     if parsed.cause == Cause::Unknown && text.contains('\n') {
         // A terminal breaks a line anywhere, also inside a word.
-        let joined = parse_line(&plain::one_line(&text, true));
+        let joined = parse_line(&plain::one_line(text, true));
         if joined.cause != Cause::Unknown {
             return joined;
         }

@@ -53,7 +53,9 @@ fn every_example_has_its_cause_and_pod() {
 fn the_programs_other_wordings_have_their_causes() {
     let mut wrong = Vec::new();
     for row in include_str!("../../data/wordings.tsv").lines().filter(|row| !row.starts_with('#')) {
-        let [causes, layer, error] = row.split('\t').collect::<Vec<_>>()[..] else { panic!("{row}") };
+        let [causes, layer, error] = row.split('\t').collect::<Vec<_>>()[..] else {
+            panic!("{row}")
+        };
         let cause = match layer {
             "cni" => parse(&through_multus("web", error)).cause,
             _ => parse(&format!("rpc error: code = Unknown desc = {error}")).cause,
@@ -68,7 +70,10 @@ fn the_programs_other_wordings_have_their_causes() {
 #[test]
 fn every_wording_is_well_formed() {
     for (stage, cause, pattern) in rules::wordings() {
-        assert!(["decisive", "outside-cni", "specific", "general", "runtime"].contains(&stage), "{stage}");
+        assert!(
+            ["decisive", "outside-cni", "specific", "general", "runtime"].contains(&stage),
+            "{stage}"
+        );
         assert_ne!(cause, Cause::Unknown, "{pattern}");
         assert_eq!(pattern, pattern.to_lowercase());
         assert!(pattern.split('*').all(|piece| !piece.starts_with('~')), "{pattern}");

@@ -1,0 +1,157 @@
+//! What `check` and the agent read from a real journald and from /var/log/pods.
+
+use jiff::{SignedDuration, Timestamp};
+use podsonde_lab::{Node, Process, Reply, Service, wait_until};
+
+use super::*;
+
+const MULTUS_LOGS: &str = "/var/log/pods/openshift-multus_multus-x7_0a1b/kube-multus";
+
+fn start_journald(node: &Node) -> Process {
+    node.write("/etc/machine-id", "0123456789abcdef0123456789abcdef\n");
+    node.write("/etc/systemd/journald.conf", "[Journal]\nStorage=volatile\nReadKMsg=no\nAudit=\n");
+    node.sh("mkdir -p /run/systemd/journal /run/log/journal");
+    // journald wants to see cgroups. Mounted from a namespace of their own, the machine's keep their options.
+    node.sh("unshare --cgroup mount -t cgroup2 -o ro none /sys/fs/cgroup");
+    let journald = node
+        .spawn(node.command("/lib/systemd/systemd-journald").env("SYSTEMD_LOG_TARGET", "console"));
+    wait_until("journald listens", || {
+        node.try_sh("journalctl -q").stdout.contains("Journal started")
+    });
+    journald
+}
+
+/// No systemd runs the lab's programs, so a line names its unit in the field that root may set.
+fn log(node: &Node, unit: &str, program: &str, text: &str) {
+    for line in text.lines() {
+        let record = format!(
+            "OBJECT_SYSTEMD_UNIT={unit}.service\nSYSLOG_IDENTIFIER={program}\nMESSAGE={line}\n"
+        );
+        node.spawn_with_input(node.command("logger").arg("--journald"), record.as_bytes())
+            .wait()
+            .assert_success();
+    }
+    let last = text.lines().last().unwrap();
+    wait_until("the journal has it", || node.sh("journalctl -o cat -a -n 5").contains(last));
+}
+
+fn failed_lookups(ago: SignedDuration) -> String {
+    let line = |seconds| {
+        let time = Timestamp::now() - ago - SignedDuration::from_secs(seconds);
+        format!(
+            "{time} stderr F W0312 15:01:10.000000 4121 reflector.go:539] failed to list *v1.Pod: Get \
+             \"https://api-int.lab.example.com:6443/api/v1/pods\": dial tcp: lookup api-int.lab.example.com: no such host\n"
+        )
+    };
+    [40, 20, 0].map(line).concat()
+}
+
+#[test]
+fn a_failure_that_ran_no_plugin_is_read_from_the_journal_by_unit() {
+    let node = Node::bare();
+    let _journald = start_journald(&node);
+    log(&node, "kubelet", "kubenswrapper", &kubelet_line("web", 1, NO_CONFIG));
+    log(
+        &node,
+        "crio",
+        "crio",
+        &format!(
+            "level=error msg=\"failed to create pod network sandbox k8s_web_shop_0a1b_0({:064x}): {NO_CONFIG}\"",
+            1
+        ),
+    );
+    log(&node, "impostor", "kubenswrapper", &kubelet_line("forged", 2, NO_CONFIG));
+    node.sh("mkdir /run/host && mount --rbind / /run/host");
+    for root in ["/", "/run/host"] {
+        let report = node.check(&["--since", "10m", "--host-root", root]);
+        assert_eq!(report.source("journal")["state"], "ok", "{report}");
+        let failure = only(report.failures().to_vec());
+        assert_eq!(
+            (&failure["pod"], &failure["cause"], &failure["count"]),
+            (&"web".into(), &"cni-config-missing".into(), &1.into())
+        );
+    }
+    let saved = node.check(&["--save", "/run/saved.json"]);
+    let compared = node
+        .run(&["diff", "--baseline", "/dev/null", "--sample", "/run/saved.json"])
+        .assert_success();
+    assert!(
+        compared.stdout.contains(saved.failure("web")["root_cause"].as_str().unwrap()),
+        "{}",
+        compared.stdout
+    );
+}
+
+#[test]
+fn incident_a_is_read_from_the_logs_though_the_probes_pass() {
+    let node = Node::openshift();
+    let _journald = start_journald(&node);
+    let journal = sample("journal.txt");
+    let kubelet: Vec<_> = journal
+        .lines()
+        .filter_map(|line| Some(line.split_once("kubenswrapper[2101]: ")?.1))
+        .collect();
+    log(&node, "kubelet", "kubenswrapper", &kubelet.join("\n"));
+    node.write(&format!("{MULTUS_LOGS}/0.log"), failed_lookups(SignedDuration::ZERO));
+    node.write(&format!("{MULTUS_LOGS}/1.log"), "");
+    let report = node.check(&["--since", "10m"]);
+    assert_eq!(
+        (&report.failure(POD)["root_cause"], &report.failure(POD)["count"]),
+        (&"api-dns-failure".into(), &2.into()),
+        "{report}"
+    );
+    let evidence = report.finding("api-dns-failure")["evidence"].to_string();
+    assert!(evidence.contains("no such host") && evidence.contains("passes"), "{evidence}");
+    assert!(!report.json.to_string().contains("PLANTED"));
+}
+
+#[test]
+fn old_errors_and_a_tenants_look_alike_pod_are_not_read() {
+    let node = Node::bare();
+    node.write(&format!("{MULTUS_LOGS}/0.log"), failed_lookups(SignedDuration::from_hours(3)));
+    node.write(
+        "/var/log/pods/shop_multus-x7_0a1b/kube-multus/0.log",
+        failed_lookups(SignedDuration::ZERO),
+    );
+    let mentions = |since| {
+        node.check(&["--since", since]).json["findings"].to_string().contains("api-dns-failure")
+    };
+    assert!(!mentions("1h") && mentions("4h"));
+}
+
+#[test]
+fn a_traced_call_and_its_journal_line_count_once() {
+    let node = Node::bare();
+    node.install_multus();
+    let _journald = start_journald(&node);
+    let _agent = node.start_agent(&[]);
+    node.wait_for_metric(&["podsonde_source_up", "trace", "} 1"]);
+    let mut pod = podsonde_lab::Pod::new("shop/web");
+    pod.container_id = format!("{:064x}", 1);
+    node.reply_next(Service::Multus, Reply::PodNotFound);
+    node.add_pod(&pod);
+    node.wait_for_metric(&["podsonde_sandbox_failures_total", "pod-not-found", "} 1"]);
+    let lines =
+        [kubelet_line("web", 1, "pod \\\"web\\\" not found"), kubelet_line("db", 2, NO_CONFIG)];
+    log(&node, "kubelet", "kubenswrapper", &lines.join("\n"));
+    node.wait_for_metric(&[
+        "podsonde_sandbox_failures_total",
+        "{cause=\"cni-config-missing\"",
+        "} 1",
+    ]);
+    assert_eq!(node.check(&[]).failure("web")["count"], 1);
+}
+
+#[test]
+fn a_failed_network_unit_is_quoted_until_it_succeeds() {
+    let node = Node::openshift();
+    let _journald = start_journald(&node);
+    node.publish_api_name(false);
+    let unit = "on-prem-resolv-prepender";
+    log(&node, unit, "resolv-prepender.sh", "cannot pull the image that finds the node's address");
+    log(&node, unit, "systemd", &format!("{unit}.service: Failed with result 'exit-code'."));
+    let evidence = || node.wait_for_finding("api-dns-failure")["evidence"].to_string();
+    assert!(evidence().contains("cannot pull the image"), "{}", evidence());
+    log(&node, unit, "systemd", &format!("{unit}.service: Deactivated successfully."));
+    assert!(!evidence().contains(unit));
+}
