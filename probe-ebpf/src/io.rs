@@ -156,9 +156,10 @@ impl Syscall {
                 connection.closed(event, &mut call.flags);
             }
         } else if self.result > 0 && !reading {
-            if self.descriptor == 1 && file == call.stdout.file {
+            // By file, since a descriptor can be duplicated; by number where both are one file.
+            if file == call.stdout.file && (self.descriptor != 2 || file != call.stderr.file) {
                 event.send_text(kind::STDOUT, text, &mut call.stdout.room, &mut call.flags);
-            } else if self.descriptor == 2 && file == call.stderr.file {
+            } else if file == call.stderr.file {
                 event.send_text(kind::STDERR, text, &mut call.stderr.room, &mut call.flags);
             }
         }

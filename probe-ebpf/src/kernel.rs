@@ -169,8 +169,8 @@ impl Task {
         if file == 0 {
             return 0;
         }
-        // Addresses are reused, and numbers are unique only within a file system.
+        // Addresses are reused, and inode numbers are unique only within a file system.
         let inode: u64 = member(file, Setting::FileInode);
-        inode.rotate_left(32) ^ member::<u64>(inode, Setting::InodeNumber)
+        file.rotate_left(32) ^ member::<u64>(inode, Setting::InodeNumber)
     }
 }

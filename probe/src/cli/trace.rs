@@ -10,6 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::options::{NodeOptions, duration};
 use super::output::Format;
+use crate::diagnose::call::verdict;
 use crate::model::call::{CallResult, CniCall};
 use crate::model::cause::Cause;
 use crate::render;
@@ -86,8 +87,7 @@ fn report_loss(tracer: &Tracer, reported: &mut u64) {
 }
 
 fn cause_of(call: &CniCall) -> Option<Cause> {
-    (call.result == CallResult::Failed)
-        .then(|| crate::message::parse(call.message.as_deref().unwrap_or_default()).cause)
+    (call.result == CallResult::Failed).then(|| verdict(call).cause)
 }
 
 impl Args {

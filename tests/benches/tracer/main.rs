@@ -1,3 +1,53 @@
-//! Benchmark.
+//! What tracing costs the node. It measures the attach mode that `auto` gets on this kernel.
 
-fn main() {}
+mod calls;
+mod syscalls;
+
+use podsonde_lab::{Node, Process};
+
+fn main() {
+    let node = Node::bare();
+    let fentry = node.run(&["trace", "--duration", "0", "--attach", "fentry"]).code == 0;
+    let emulated = std::env::var_os("PODSONDE_LAB_KERNEL").is_some();
+    println!(
+        "Linux {}, {} mode{}, load {}",
+        node.sh("uname -r").trim(),
+        if fentry { "fentry" } else { "tracepoint" },
+        if emulated { ", EMULATED" } else { "" },
+        node.sh("cut -d' ' -f1 /proc/loadavg").trim(),
+    );
+    if fentry {
+        syscalls::count_program_runs(&node);
+    }
+    syscalls::compare(&node, fentry, if emulated { 3 } else { 11 });
+    calls::burst(if emulated { 200 } else { 10_000 });
+    if !emulated {
+        calls::bridge_add();
+        calls::overflow();
+    }
+}
+
+fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
+}
+
+fn target(claim: &str, holds: bool) {
+    println!("  {}: {claim}", if holds { "holds" } else { "MISSED" });
+}
+
+/// Starts something that traces, or nothing.
+type Start<'a> = &'a dyn Fn() -> Option<Process>;
+
+/// Measures under each contender in turn, in an order that rotates, and gives each one's samples.
+fn interleaved<T>(rounds: usize, contenders: &[Start], measure: impl Fn() -> T) -> Vec<Vec<T>> {
+    let mut samples: Vec<Vec<T>> = contenders.iter().map(|_| Vec::new()).collect();
+    for round in 0..rounds {
+        for turn in 0..contenders.len() {
+            let index = (round + turn) % contenders.len();
+            let _tracer = contenders[index]();
+            samples[index].push(measure());
+        }
+    }
+    samples
+}

@@ -9,6 +9,9 @@ use super::hop::{Ending, Hop};
 use crate::model::call::CniCall;
 use crate::model::stamp::Stamp;
 
+#[cfg(test)]
+mod tests;
+
 /// Multus takes 2.5 s over a pod that it cannot find; that is not yet a hang.
 pub const SLOW: Duration = Duration::from_secs(4);
 const MAX_DELEGATES: usize = 32;

@@ -1,0 +1,139 @@
+//! What a process that is no CNI plugin pays.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::fd::{FromRawFd, OwnedFd};
+use std::time::Duration;
+
+use nix::time::{ClockId, clock_gettime};
+use podsonde_lab::{Node, Process};
+
+use crate::{Start, interleaved, median, target};
+
+const CALLS: u32 = 20_000;
+const BATCHES: usize = 15;
+
+fn getppid() {
+    std::hint::black_box(nix::unistd::getppid());
+}
+
+fn reader() -> impl Fn() {
+    let zero = File::open("/dev/zero").unwrap();
+    move || (&zero).read_exact(&mut [0]).unwrap()
+}
+
+/// Nanoseconds of CPU time a call, in the fastest batch: other work can only add to it.
+fn cost(call: &impl Fn()) -> f64 {
+    let cpu = || Duration::from(clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).unwrap());
+    let batch = |_| {
+        let before = cpu();
+        (0..CALLS).for_each(|_| call());
+        cpu() - before
+    };
+    (0..BATCHES).map(batch).min().unwrap().as_nanos() as f64 / f64::from(CALLS)
+}
+
+fn start_bpftrace(node: &Node) -> Process {
+    let bpftrace =
+        node.spawn(node.command("bpftrace").args(["-B", "line", "-e", include_str!("calls.bt")]));
+    bpftrace.wait_for_stdout("attached");
+    // BEGIN runs before the other probes are attached.
+    podsonde_lab::wait_until("bpftrace's eight probes", || {
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", bpftrace.pid())).unwrap().flatten();
+        let targets = descriptors.filter_map(|entry| fs::read_link(entry.path()).ok());
+        let cpus = std::thread::available_parallelism().unwrap().get();
+        targets.filter(|target| target.ends_with("anon_inode:[perf_event]")).count() >= cpus + 8
+    });
+    bpftrace
+}
+
+pub fn compare(node: &Node, fentry: bool, rounds: usize) {
+    let podsonde = |mode| Some(node.start_trace(&["--attach", mode]));
+    let mut contenders: Vec<(&str, Start)> =
+        vec![("untraced", &|| None), ("untraced again", &|| None)];
+    let (tracepoints, fexits) = (|| podsonde("tracepoint"), || podsonde("fentry"));
+    let bpftrace = || Some(start_bpftrace(node));
+    contenders.push(("podsonde, tracepoint", &tracepoints));
+    let has_bpftrace = node
+        .try_sh("mount -t tracefs none /sys/kernel/tracing; test -d /sys/kernel/tracing/events/syscalls")
+        .code
+        == 0;
+    contenders.extend(has_bpftrace.then_some(("bpftrace", &bpftrace as Start)));
+    contenders.extend(fentry.then_some(("podsonde, fentry", &fexits as Start)));
+
+    let read = reader();
+    let starts: Vec<Start> = contenders.iter().map(|(_, start)| *start).collect();
+    let medians: Vec<[f64; 2]> = interleaved(rounds, &starts, || [cost(&getppid), cost(&read)])
+        .iter()
+        .map(|samples| [0, 1].map(|call| median(samples.iter().map(|pair| pair[call]).collect())))
+        .collect();
+    println!("Another process's system calls, ns each (median of {rounds} rounds):");
+    for ((name, _), [getppid, read]) in contenders.iter().zip(&medians) {
+        println!("  {name:<22} getppid {getppid:6.0}   read {read:6.0}");
+    }
+    if !has_bpftrace {
+        return println!(
+            "  skipped: bpftrace, since this kernel has no tracepoints for single system calls"
+        );
+    }
+    let noise = (medians[0][0] - medians[1][0]).abs();
+    for (call, name) in ["getppid", "read"].into_iter().enumerate() {
+        let claim = format!("in tracepoint mode, {name} pays no more than under bpftrace");
+        target(&claim, medians[2][call] <= medians[3][call] + noise);
+    }
+}
+
+/// The kernel counts programs' runs for as long as this is open.
+#[allow(unsafe_code, reason = "nix does not wrap bpf")]
+fn enable_counters() -> OwnedFd {
+    const ENABLE_STATS: i32 = 32;
+    let run_time = 0_u32;
+    // SAFETY: the kernel reads only `run_time`, and the descriptor that it returns is ours.
+    unsafe {
+        let descriptor = libc::syscall(libc::SYS_bpf, ENABLE_STATS, &raw const run_time, 4);
+        assert!(descriptor >= 0, "{}", std::io::Error::last_os_error());
+        OwnedFd::from_raw_fd(descriptor as i32)
+    }
+}
+
+/// A counter, summed over the tracer's programs.
+fn counter(trace: &Process, name: &str) -> f64 {
+    let entries = fs::read_dir(format!("/proc/{}/fdinfo", trace.pid())).unwrap().flatten();
+    let value = |info: String| -> Option<f64> {
+        info.lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.trim().parse().ok())
+    };
+    entries.filter_map(|entry| value(fs::read_to_string(entry.path()).ok()?)).sum()
+}
+
+pub fn count_program_runs(node: &Node) {
+    let trace = node.start_trace(&["--attach", "fentry"]);
+    let _counting = enable_counters();
+    let runs_per_call = |name: &str, call: &dyn Fn()| {
+        let read = || ["run_cnt", "run_time_ns"].map(|name| counter(&trace, name));
+        let before = read();
+        (0..5 * CALLS).for_each(|_| call());
+        let after = read();
+        let runs = after[0] - before[0];
+        println!(
+            "  {name:<8} {runs:7} runs, {:.0} ns each",
+            (after[1] - before[1]) / runs.max(1.0)
+        );
+        runs / f64::from(5 * CALLS)
+    };
+    println!(
+        "Program runs during {} calls of each kind, with the reads of the counters:",
+        5 * CALLS
+    );
+    let others = [
+        runs_per_call("none", &|| ()),
+        runs_per_call("getppid", &getppid),
+        runs_per_call("stat", &|| drop(fs::metadata("/"))),
+        runs_per_call("open", &|| drop(File::open("/dev/null"))),
+    ];
+    let read = runs_per_call("read", &reader());
+    target(
+        "no program runs on other system calls",
+        others.iter().all(|&runs| runs < 0.01) && read >= 1.0,
+    );
+}
