@@ -1,11 +1,13 @@
 //! What a traced call pays, and whether many at once are all seen.
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::io::Write;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
+use nix::sched::{CloneFlags, setns};
 use podsonde_lab::{MULTUS_CONFIG, Node, Pod, Process, Signal, wait_until};
 use serde_json::{Value, json};
 
@@ -32,6 +34,8 @@ pub fn bridge_add() {
     node.add_pod(pod.clone().config(&config)).assert_success();
     let add = |_| {
         node.enter(|| {
+            // The plugin looks for itself in the node's /proc.
+            setns(File::open("/proc/1/ns/pid").unwrap(), CloneFlags::CLONE_NEWPID).unwrap();
             run(node.cni_command("bridge", "DEL", &pod), &config);
             let started = Instant::now();
             run(node.cni_command("bridge", "ADD", &pod), &config);
@@ -46,6 +50,9 @@ pub fn bridge_add() {
     println!("An ADD of the bridge plugin, ms (median of {}):", ROUNDS * ADDS);
     println!("  untraced {untraced:.2}, again {control:.2} ({:.3}x)", control / untraced);
     println!("  traced {traced:.2} ({:.3}x)", traced / untraced);
+    if (control / untraced - 1.0).abs() > 0.025 {
+        return println!("  inconclusive: the noise is over half of the 5% that is to be shown");
+    }
     target("a traced ADD takes at most 1.05x", traced / untraced <= 1.05);
 }
 

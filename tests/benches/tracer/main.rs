@@ -1,4 +1,6 @@
 //! What tracing costs the node. It measures the attach mode that `auto` gets on this kernel.
+//!
+//! Arguments choose among its parts: `counters`, `syscalls`, `burst`, `add` and `overflow`.
 
 mod calls;
 mod syscalls;
@@ -16,13 +18,21 @@ fn main() {
         if emulated { ", EMULATED" } else { "" },
         node.sh("cut -d' ' -f1 /proc/loadavg").trim(),
     );
-    if fentry {
+    let parts: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let wanted = |part: &str| parts.is_empty() || parts.iter().any(|chosen| chosen == part);
+    if wanted("counters") && fentry {
         syscalls::count_program_runs(&node);
     }
-    syscalls::compare(&node, fentry, if emulated { 3 } else { 11 });
-    calls::burst(if emulated { 200 } else { 10_000 });
-    if !emulated {
+    if wanted("syscalls") {
+        syscalls::compare(&node, fentry, if emulated { 3 } else { 11 });
+    }
+    if wanted("burst") {
+        calls::burst(if emulated { 200 } else { 10_000 });
+    }
+    if wanted("add") && !emulated {
         calls::bridge_add();
+    }
+    if wanted("overflow") && !emulated {
         calls::overflow();
     }
 }

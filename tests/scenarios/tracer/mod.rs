@@ -3,7 +3,6 @@
 mod attaching;
 mod cases;
 mod command;
-mod containerd;
 mod hard_cases;
 mod hops;
 mod privacy;

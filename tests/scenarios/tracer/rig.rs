@@ -4,6 +4,7 @@
 mod step;
 
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use podsonde_lab::{Node, Pod, Process, built, wait_for};
 use serde_json::Value;
@@ -22,7 +23,16 @@ pub struct Rig {
 impl Rig {
     /// A tracer for each attach mode.
     pub fn on(node: Node, modes: &[&str]) -> Self {
-        let start = |mode: &&str| node.start_trace(&["-o", "json", "--attach", mode]);
+        let start = |mode: &&str| {
+            let trace = node.spawn(&mut node.podsonde(&["trace", "-o", "json", "--attach", mode]));
+            // Emulated on a busy machine, a debug build can take minutes over the kernel's BTF.
+            let deadline = Instant::now() + Duration::from_secs(480);
+            while trace.is_running() && trace.stderr().is_empty() && Instant::now() < deadline {
+                std::thread::sleep(Duration::from_millis(50));
+            }
+            trace.wait_for_stderr("tracing");
+            trace
+        };
         Self { traces: modes.iter().map(start).collect(), node }
     }
 

@@ -2,6 +2,7 @@
 
 #[path = "../../scenarios/tracer/cases.rs"]
 mod cases;
+mod containerd;
 #[path = "../../scenarios/tracer/hard_cases.rs"]
 mod hard_cases;
 #[path = "../../scenarios/tracer/privacy.rs"]

@@ -1,12 +1,12 @@
 //! Debian's plugins, run by a real containerd through its CRI.
 //!
-//! It has no OCI runtime, so it touches no cgroup: it sets each sandbox's network up, fails to
+//! It has no OCI runtime, which is quicker: it sets each sandbox's network up, fails to
 //! start the sandbox, and tears the network down again.
 
 use podsonde_lab::{Node, Process, wait_for, wait_until};
 use serde_json::{Value, json};
 
-use super::rig::{assert_has, records};
+use super::rig::{Rig, assert_has, records};
 
 const SOCKET: &str = "/run/containerd/containerd.sock";
 const CONFIG: &str = r#"
@@ -75,46 +75,47 @@ fn finished(trace: &Process, pod: &str, verb: &str, plugin: &str) -> Value {
 }
 
 #[test]
-fn a_chain_of_real_plugins_gives_a_record_each() {
-    let node = Node::bare();
-    let trace = node.start_trace(&["-o", "json"]);
+fn real_plugins_under_containerd_give_pod_result_and_error() {
+    let rig = Rig::on(Node::bare(), &["auto"]);
+    a_chain_gives_a_record_each(&rig.node, &rig.traces[0]);
+    failures_give_their_errors(&rig.node, &rig.traces[0]);
+}
+
+fn a_chain_gives_a_record_each(node: &Node, trace: &Process) {
     let bridge =
         json!({"type": "bridge", "ipam": {"type": "host-local", "subnet": "10.88.0.0/24"}});
-    let _containerd = start_containerd(&node, json!([bridge, {"type": "portmap"}]));
-    run_sandbox(&node, "web");
+    let _containerd = start_containerd(node, json!([bridge, {"type": "portmap"}]));
+    run_sandbox(node, "web");
 
     let ipam = json!([{"plugin": "host-local", "pod": "web", "result": "ok"}]);
     for (plugin, delegates) in [("loopback", json!([])), ("bridge", ipam), ("portmap", json!([]))] {
         for verb in ["ADD", "DEL"] {
-            let call = finished(&trace, "web", verb, plugin);
+            let call = finished(trace, "web", verb, plugin);
             let expected = json!({"namespace": "shop", "pod_uid": "uid-1", "result": "ok", "delegates": delegates});
             assert_has(&call, expected);
             assert_eq!(call["container_id"].as_str().unwrap().len(), 64);
         }
     }
-    assert!(finished(&trace, "web", "ADD", "bridge")["duration_ms"].as_u64().unwrap() > 0);
+    assert!(finished(trace, "web", "ADD", "bridge")["duration_ms"].as_u64().unwrap() > 0);
 }
 
-#[test]
-fn real_plugins_give_their_errors() {
-    let node = Node::bare();
-    let trace = node.start_trace(&["-o", "json"]);
+fn failures_give_their_errors(node: &Node, trace: &Process) {
     let ipam = json!({"type": "host-local", "subnet": "10.88.0.0/30"});
     let _containerd =
-        start_containerd(&node, json!([{"type": "macvlan", "master": "uplink", "ipam": ipam}]));
+        start_containerd(node, json!([{"type": "macvlan", "master": "uplink", "ipam": ipam}]));
 
-    run_sandbox(&node, "no-master");
+    run_sandbox(node, "no-master");
     let expected = json!({"result": "failed", "exit_code": 1, "cause": "host-interface-missing"});
-    assert_has(&finished(&trace, "no-master", "ADD", "macvlan"), expected);
+    assert_has(&finished(trace, "no-master", "ADD", "macvlan"), expected);
 
     node.ip("link add uplink type veth peer name far\nlink set uplink up");
-    run_sandbox(&node, "web");
-    assert_has(&finished(&trace, "web", "ADD", "macvlan"), json!({"result": "ok"}));
+    run_sandbox(node, "db");
+    assert_has(&finished(trace, "db", "ADD", "macvlan"), json!({"result": "ok"}));
 
     node.write("/var/lib/cni/networks/lab/10.88.0.2", "another-sandbox\r\neth0");
-    run_sandbox(&node, "no-address");
+    run_sandbox(node, "no-address");
     let failed = json!({"plugin": "host-local", "command": "ADD", "cause": "ipam-exhausted"});
-    let call = finished(&trace, "no-address", "ADD", "macvlan");
+    let call = finished(trace, "no-address", "ADD", "macvlan");
     assert_has(&call, json!({"result": "failed", "cause": "ipam-exhausted"}));
     assert_has(&call["delegates"][0], failed);
 }
