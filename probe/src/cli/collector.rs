@@ -9,6 +9,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::ensure;
+use clap::builder::BoolishValueParser;
 use clap::{ArgGroup, value_parser};
 use jiff::SignedDuration;
 
@@ -70,7 +71,7 @@ struct FileOptions {
     #[arg(long, env = "PODSONDE_TLS_KEY_FILE", value_name = "FILE", requires = "tls_cert_file")]
     tls_key_file: Option<PathBuf>,
     /// Serve without TLS beyond loopback
-    #[arg(long, env = "PODSONDE_ALLOW_PLAIN_HTTP")]
+    #[arg(long, env = "PODSONDE_ALLOW_PLAIN_HTTP", value_parser = BoolishValueParser::new())]
     allow_plain_http: bool,
 }
 
@@ -78,7 +79,7 @@ struct FileOptions {
 #[command(next_help_heading = "In a cluster")]
 struct ClusterOptions {
     /// Get credentials, and facts on nodes and pods, from the API server
-    #[arg(long, env = "PODSONDE_KUBERNETES", requires = "advertise_address")]
+    #[arg(long, env = "PODSONDE_KUBERNETES", value_parser = BoolishValueParser::new(), requires = "advertise_address")]
     kubernetes: bool,
     /// The address at which agents reach this collector
     #[arg(long, env = "PODSONDE_ADVERTISE_ADDRESS", value_name = "IP", requires = "kubernetes")]
@@ -104,7 +105,7 @@ struct ClusterOptions {
     #[arg(long, env = "PODSONDE_API_URL", value_name = "URL")]
     api_url: Option<String>,
     /// Put no Events on failing pods
-    #[arg(long, env = "PODSONDE_NO_EVENTS")]
+    #[arg(long, env = "PODSONDE_NO_EVENTS", value_parser = BoolishValueParser::new())]
     no_events: bool,
 }
 
@@ -137,7 +138,7 @@ impl Args {
     async fn options(self) -> anyhow::Result<Options> {
         let listen = self.listen()?;
         let Self { data_dir, files, cluster, .. } = self;
-        let trust = match cluster.advertise_address {
+        let trust = match cluster.advertise_address.filter(|_| cluster.kubernetes) {
             Some(advertise) => {
                 let cluster = kube::connect(cluster.options(data_dir.clone())).await?;
                 Trust::Cluster { cluster, advertise }

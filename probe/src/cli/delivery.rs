@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use clap::builder::BoolishValueParser;
+
 use crate::agent::recorder::{Destination, Locator, Options};
 
 #[derive(Debug, clap::Args)]
@@ -26,7 +28,7 @@ pub struct DeliveryOptions {
     #[arg(long, env = "PODSONDE_CA_FILE", value_name = "FILE")]
     ca_file: Option<PathBuf>,
     /// Allow an http collector that is not on loopback
-    #[arg(long, env = "PODSONDE_ALLOW_PLAIN_HTTP")]
+    #[arg(long, env = "PODSONDE_ALLOW_PLAIN_HTTP", value_parser = BoolishValueParser::new())]
     allow_plain_http: bool,
 }
 

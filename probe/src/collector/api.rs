@@ -81,6 +81,7 @@ async fn admit(
         if request.uri().path() == METRICS { Permission::Scrape } else { Permission::Read };
     collector.access.reader(request.headers(), peer, wanted, (collector.clock)()).await?;
     collector.reads.take(peer)?;
+    let _turn = collector.readers.acquire().await;
     Ok(([(X_CONTENT_TYPE_OPTIONS, "nosniff")], next.run(request).await).into_response())
 }
 

@@ -102,8 +102,8 @@ async fn accept(collector: &Collector, batch: Batch) -> Result<Ack, Refusal> {
     let has_state = collector.fleet.confirm(&node, &state, contact);
     let (rows, kinds): (_, Vec<_>) =
         entries.into_iter().map(|entry| read(entry, &node, sent)).unzip();
-    let report = report.map(|report| (state, report.into()));
-    let delivery = Delivery { node, current: has_state, report, epoch, after, rows };
+    let report = report.map(Into::into);
+    let delivery = Delivery { node, current: has_state, state, report, epoch, after, rows };
     let applied = collector.store.write(delivery).await;
     let counters = &collector.counters;
     for (is_news, kind) in applied.iter().flat_map(|applied| &applied.news).zip(kinds) {
@@ -117,6 +117,8 @@ async fn accept(collector: &Collector, batch: Batch) -> Result<Ack, Refusal> {
             }
         };
     }
+    // A report that a full or corrupt store has lost is asked for again.
+    let has_state = has_state && applied.as_ref().is_none_or(|applied| applied.has_state);
     Ok(Ack { version: wire::VERSION, has_state, cursor: applied.map(|applied| applied.cursor) })
 }
 

@@ -4,12 +4,14 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::io::ErrorKind;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Context;
 use axum::Router;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use http::HeaderValue;
 use http::header::CONNECTION;
 use hyper::server::conn::http1;
@@ -18,13 +20,14 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::socket::{setsockopt, sockopt};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use super::refusal::Refusal;
+use super::turn::Turn;
 use super::{Collector, locked};
 
 /// How long the collector that this one replaces may take to go.
@@ -169,27 +172,44 @@ async fn connection(stream: TcpStream, tls: Option<TlsAcceptor>, routes: Router,
     }
 }
 
-async fn speak_http(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router, slot: &Slot) {
+async fn speak_http(mut stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router, slot: &Slot) {
     let routes = TowerToHyperService::new(routes);
-    let service = service_fn(|mut request: http::Request<hyper::body::Incoming>| {
-        request.extensions_mut().insert(Peer(slot.peer));
-        let routed = slot.refusal.as_ref().map_or_else(|| Ok(routes.call(request)), Err);
-        Box::pin(async {
-            let response = match routed {
-                Ok(routed) => routed.await?,
-                Err(reason) => {
-                    let close = [(CONNECTION, HeaderValue::from_static("close"))];
-                    (close, Refusal::unavailable(reason)).into_response()
-                }
-            };
-            slot.collector.counters.count_reply(response.status());
-            Ok::<_, Infallible>(response)
-        })
-    });
     let idle = if slot.refusal.is_some() { HANDSHAKE_TIMEOUT } else { IDLE_TIMEOUT };
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(idle).max_buf_size(MAX_HEAD_BYTES);
-    if let Err(error) = http.serve_connection(TokioIo::new(stream), service).await {
-        tracing::debug!("the connection from {} ended: {error}", slot.peer);
+    // Without `half_close`, hyper would wait on a read that the end of a turn does not wake.
+    http.timer(TokioTimer::new()).header_read_timeout(idle).max_buf_size(MAX_HEAD_BYTES).half_close(true);
+    while let Ok(Ok(first)) = timeout(idle, stream.read_u8()).await {
+        let over = AtomicBool::new(false);
+        let service = service_fn(|request| Box::pin(answer(request, &routes, slot, &over)));
+        let mut turn = Turn::new(&mut stream, first, &over);
+        let served = Box::pin(http.serve_connection(TokioIo::new(&mut turn), service)).await;
+        if let Err(error) = &served {
+            tracing::debug!("the connection from {} ended: {error}", slot.peer);
+        }
+        if served.is_err() || !turn.kept_alive {
+            return;
+        }
     }
+}
+
+async fn answer(
+    mut request: http::Request<hyper::body::Incoming>,
+    routes: &TowerToHyperService<Router>,
+    slot: &Slot,
+    turn_is_over: &AtomicBool,
+) -> Result<Response, Infallible> {
+    turn_is_over.store(false, Relaxed);
+    request.extensions_mut().insert(Peer(slot.peer));
+    let is_batch = request.uri().path() == crate::wire::BATCH;
+    let response = match &slot.refusal {
+        None => routes.call(request).await?,
+        Some(reason) => {
+            let close = [(CONNECTION, HeaderValue::from_static("close"))];
+            (close, Refusal::unavailable(reason)).into_response()
+        }
+    };
+    slot.collector.counters.count_reply(response.status());
+    // Only of an accepted batch is it certain that the whole body has been read.
+    turn_is_over.store(is_batch && response.status().is_success(), Relaxed);
+    Ok(response)
 }

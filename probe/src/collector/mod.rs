@@ -15,6 +15,7 @@ mod rate;
 mod refusal;
 mod store;
 mod tables;
+mod turn;
 mod view;
 mod why;
 
@@ -67,6 +68,7 @@ struct Collector {
     connections: Connections,
     ingest: ingest::Limits,
     reads: Rate<IpAddr>,
+    readers: Semaphore,
     views: Arc<Semaphore>,
 }
 
@@ -122,7 +124,8 @@ async fn start(options: Options) -> anyhow::Result<(Arc<Collector>, impl Future<
         connections: Connections::new(max_connections),
         ingest: ingest::Limits::default(),
         reads: Rate::new("reads from this address", 100, 500),
-        views: Arc::new(Semaphore::new(2)),
+        readers: Semaphore::new(16),
+ views: Arc::new(Semaphore::new(2)),
     });
     tracing::info!("listening on {}://{address}", if tls().is_some() { "https" } else { "http" });
     let routes = api::routes(&collector).merge(ingest::routes()).with_state(collector.clone());

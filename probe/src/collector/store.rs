@@ -12,6 +12,7 @@ use super::tables::{self, Applied, Delivery, LAYOUT};
 use super::{Clock, locked};
 use crate::history::caps::{self, Caps, Dropped};
 use crate::history::log::{Error, Log};
+use crate::wire::HEARTBEAT;
 
 /// Under load, one commit serves all the batches of this long.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(25);
@@ -147,8 +148,9 @@ impl Disk {
         let mut health = locked(&self.health);
         health.bytes = bytes;
         health.dropped += dropped;
-        // A heartbeat fits on a full disk, and so proves nothing.
-        if applied.iter().any(|applied| applied.grew) && health.fault.take().is_some() {
+        // A heartbeat may fit on a full disk, but an agent with more to store tries again by the next.
+        let is_proven = applied.iter().any(|it| it.grew) || self.tried.elapsed() > HEARTBEAT * 2;
+        if is_proven && health.fault.take().is_some() {
             tracing::info!("storing again");
         }
         for (applied, (_, reply)) in applied.into_iter().zip(writes) {

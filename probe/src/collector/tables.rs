@@ -26,8 +26,8 @@ pub struct Delivery {
     pub node: String,
     /// Whether the collector has the node's present report.
     pub current: bool,
-    /// Its state and its JSON.
-    pub report: Option<(String, Box<str>)>,
+    pub state: String,
+    pub report: Option<Box<str>>,
     pub epoch: String,
     pub after: i64,
     pub rows: Vec<(i64, Row)>,
@@ -38,10 +38,12 @@ pub struct Applied {
     /// For each row whether it was news. Empty if the rows did not follow the cursor.
     pub news: Vec<bool>,
     pub grew: bool,
+    /// Whether the stored report is the node's present one.
+    pub has_state: bool,
 }
 
 pub fn apply(db: &Connection, delivery: &Delivery, now: Timestamp) -> Result<Applied> {
-    let Delivery { node, current, report, epoch, after, rows } = delivery;
+    let Delivery { node, current, state, report, epoch, after, rows } = delivery;
     let mut seq = db
         .prepare_cached("SELECT seq FROM nodes WHERE name = ? AND epoch = ?")?
         .query_row([node, epoch], |row| row.get(0))
@@ -59,12 +61,13 @@ pub fn apply(db: &Connection, delivery: &Delivery, now: Timestamp) -> Result<App
          ON CONFLICT DO UPDATE SET epoch = ?2, seq = ?3, last_seen = iif(?5, ?4, last_seen)",
     )?
     .execute(params![node, epoch, seq, now.as_millisecond(), current])?;
-    if let Some((state, body)) = report {
+    if let Some(body) = report {
         db.prepare_cached("REPLACE INTO reports VALUES (?, ?, ?)")?
             .execute([&**node, state, body])?;
     }
+    let has_state = db.prepare_cached("SELECT 1 FROM reports WHERE node = ? AND state = ?")?.exists([node, state])?;
     let grew = report.is_some() || news.contains(&true);
-    Ok(Applied { cursor: Cursor { store: log::store_id(db)?, seq }, news, grew })
+    Ok(Applied { cursor: Cursor { store: log::store_id(db)?, seq }, news, grew, has_state })
 }
 
 /// Calls `each` with a node, when it was last seen, its state and its report.

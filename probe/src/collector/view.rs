@@ -86,7 +86,7 @@ impl View {
             let failures = std::mem::take(&mut node.failures);
             let pods = rank(&mut causes, &node, &failures, known.as_ref().map(Known::omitted));
             count(&mut counts, &node);
-            if node.verdict != Verdict::Healthy {
+            if node.verdict != Verdict::Healthy || !node.findings.is_empty() {
                 troubled.push((node.verdict, is_excused(&node), Reverse(pods), name));
             }
             nodes.push(node);

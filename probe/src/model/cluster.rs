@@ -41,7 +41,7 @@ pub struct Status {
     pub outliers: Vec<Outlier>,
     /// What limits this view, such as a full disk or an API server that does not answer.
     pub notices: Vec<Redacted>,
-    /// The worst nodes that are not healthy, worst first. `status -o json` lists every node.
+    /// The worst nodes that are not healthy or have a finding. `status -o json` lists every node.
     pub nodes: Vec<NodeStatus>,
 }
 
@@ -178,6 +178,8 @@ pub struct PodFacts {
     pub phase: Option<String>,
     /// Its `FailedCreatePodSandBox` Events, repeats included.
     pub sandbox_events: u64,
+    /// What the newest of them says by itself.
+    pub sandbox_event_cause: Option<Cause>,
 }
 
 /// Why one pod has no sandbox.

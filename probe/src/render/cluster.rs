@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::report::advice;
 use super::text::{chain, clock_time, counted, inline, pod_name, shell_word, span};
 use crate::model::cause::Cause;
 use crate::model::cluster::{NodeCounts, NodeStatus, PodFacts, RankedCause, Status, Why};
@@ -86,6 +87,9 @@ pub fn why(why: &Why) -> String {
     );
     if let Some(facts) = &why.api {
         page.line(2, format!("the API says: {}", api_view(facts)));
+        if let Some(cause) = facts.sandbox_event_cause.filter(|_| why.failures.is_empty()) {
+            page.line(2, format!("the newest Event reads as {cause}: {}", cause.entry().meaning));
+        }
     }
     for failure in why.failures.iter().take(MAX_POD_FAILURES) {
         page.gap();
@@ -209,24 +213,19 @@ impl Page {
         let time =
             format!("since {}{}", clock_time(finding.since, self.now), until.unwrap_or_default());
         self.line(indent, format!("{}  {}  {place}, {time}", finding.severity, finding.cause));
-        if !self.advised.insert(finding.cause) {
-            return;
+        if !self.text.contains(&inline(&finding.summary)) {
+            self.line(indent + 2, &*finding.summary);
         }
-        self.line(indent + 2, &*finding.summary);
         if let Some(reason) = &finding.expected_reason {
             self.line(indent + 2, format!("expected: {reason}"));
-        } else if finding.until.is_none() {
-            self.advice(indent + 2, &finding.confirm, &finding.fix);
+        } else if finding.until.is_none() && self.advised.insert(finding.cause) {
+            self.advice(indent, &finding.confirm, &finding.fix);
         }
     }
 
     fn advice(&mut self, indent: usize, confirm: &str, fix: &str) {
-        for (label, text) in [("confirm", confirm), ("fix", fix)] {
-            let mut lines = text.lines();
-            if let Some(first) = lines.next() {
-                self.line(indent, format!("{label:7}  {first}"));
-            }
-            lines.for_each(|line| self.line(indent + 9, line));
+        for line in [advice("confirm", confirm), advice("fix", fix)].concat() {
+            self.line(indent, line);
         }
     }
 
@@ -249,7 +248,7 @@ impl Page {
             let entry = failure.root_cause.entry();
             self.line(2, entry.meaning);
             if !failure.expected && !failure.recovered {
-                self.advice(2, entry.confirm, entry.fix);
+                self.advice(0, entry.confirm, entry.fix);
             }
         }
         for it in finding.iter().flat_map(|finding| &finding.evidence).chain(&failure.evidence) {

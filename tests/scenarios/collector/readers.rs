@@ -37,6 +37,21 @@ fn status_ranks_causes_and_exits_like_check_in_every_form() {
 }
 
 #[test]
+fn a_fault_that_is_expected_is_shown_with_its_reason_though_the_node_is_healthy() {
+    let host = Node::bare();
+    let _collector = host.start_collector(&[]);
+    let (mut report, mut finding) = (healthy_batch("worker-2"), batch("worker-2")["report"]["findings"][0].take());
+    finding["severity"] = json!("info");
+    finding["expected"] = json!(true);
+    finding["expected_reason"] = json!("the node has just booted");
+    report["report"]["findings"] = json!([finding]);
+    deliver(&host, &report);
+    let status = host.ask_collector(&["status"]);
+    let says = |part| status.stdout.contains(part);
+    assert!(status.code == 0 && says("cannot resolve") && says("expected: the node has just booted"), "{status}");
+}
+
+#[test]
 fn a_large_cluster_is_one_short_page_of_text_and_complete_in_json() {
     let host = Node::bare();
     let _collector = host.start_collector(&[]);
@@ -186,4 +201,17 @@ fn assert_fields(value: &Value, shape: &Value, document: &Value) {
         }
         _ => {}
     }
+}
+
+/// `PODSONDE_LAB_UPDATE=1` writes the file anew.
+#[test]
+fn the_published_schema_is_the_one_that_is_served() {
+    let (host, published) = (Node::bare(), podsonde_lab::data("../../docs/openapi.json"));
+    let _collector = host.start_collector(&[]);
+    let served = accepted(host.get(&format!("{COLLECTOR_URL}/api/v1/openapi.json")).unwrap());
+    if std::env::var_os("PODSONDE_LAB_UPDATE").is_some() {
+        std::fs::write(&published, format!("{served:#}\n")).unwrap();
+    }
+    let published: Value = serde_json::from_slice(&std::fs::read(published).unwrap()).unwrap();
+    assert!(published == served, "docs/openapi.json is stale; run this with PODSONDE_LAB_UPDATE=1");
 }

@@ -86,6 +86,9 @@ fn on_a_full_disk_status_stays_current_and_says_so_and_nothing_is_acknowledged()
     assert_metric(&host, "podsonde_collector_store_up 0");
 
     host.remove(&format!("{DATA_DIR}/filler"));
+    let mut heartbeat = history_batch("worker-2", "a", 0, 0);
+    heartbeat["report"] = Value::Null;
+    assert_eq!(accepted(post(&host, &heartbeat))["has_state"], false);
     assert_eq!(deliver(&host, &batch("worker-2")), 9);
     assert_metric(&host, "podsonde_collector_store_up 1");
 }

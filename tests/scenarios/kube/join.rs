@@ -70,6 +70,7 @@ fn sandbox_events_corroborate_and_make_no_finding() {
     let why =
         lab.read_until(&format!("/api/v1/pods/{namespace}/web"), |why| why["api"].is_object());
     assert_eq!((&why["api"]["sandbox_events"], &why["findings"]), (&json!(4), &json!([])));
+    assert_eq!(why["api"]["sandbox_event_cause"], "cni-config-missing");
     let healthy = report(node, vec![], vec![]);
     let node =
         report_until(&lab, &lab.credential(node), &healthy, |node| node["verdict"] == "healthy");

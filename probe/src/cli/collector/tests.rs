@@ -19,7 +19,7 @@ use super::*;
 use crate::agent::recorder::{self, Destination, Locator, Recorder};
 use crate::client::{Client, Endpoint, Refused};
 use crate::collector::cluster::{Cluster, Denial, Keys, NodeFacts, Permission};
-use crate::model::cluster::{Page, PodFacts, Status, TimelineEntry, route};
+use crate::model::cluster::{EntryKind, Page, PodFacts, Status, TimelineEntry, route};
 use crate::model::outcome::Outcome;
 use crate::model::pod::PodRef;
 use crate::model::report::{Failure, Verdict};
@@ -354,6 +354,27 @@ async fn the_clusters_nodes_decide_who_is_missing_who_is_excused_and_who_is_gone
 
     *world.nodes.lock().unwrap() = Some(Arc::default());
     assert_eq!(world.get::<Status>(&collector, route::STATUS).await.counts.total, 0);
+}
+
+/// Written by a collector whose lab node lost `api-int`, and where `shop/web-0` failed.
+#[tokio::test]
+async fn the_frozen_store_of_version_1_is_served_and_written_on() {
+    let world = World::new();
+    let written: Timestamp = "2026-12-25T12:00:00Z".parse().unwrap();
+    world.advance(written.duration_since(world.now()).as_secs());
+    std::fs::create_dir(world.path("data")).unwrap();
+    let frozen = include_bytes!("../../../data/collector/collector-v1.db");
+    std::fs::write(world.path("data/collector.db"), frozen).unwrap();
+    let collector = world.collector("data", None).await;
+
+    let status: Status = world.get(&collector, route::STATUS).await;
+    assert_eq!((status.causes[0].cause.id(), status.notices.len()), ("api-dns-failure", 0));
+    let page: Page<TimelineEntry> = world.get(&collector, "/api/v1/nodes/worker-2/timeline").await;
+    let has = |kind| page.items.iter().any(|entry| entry.kind == kind);
+    assert!(has(EntryKind::Failure) && has(EntryKind::Finding) && has(EntryKind::Gap));
+    assert!(!has(EntryKind::Unreadable));
+    let credential = world.credential(&collector, &world.token("worker-2")).await.unwrap();
+    assert_eq!(world.report(&collector, &credential).await.unwrap().cursor.unwrap().seq, 9);
 }
 
 #[test]

@@ -237,7 +237,7 @@ impl Cluster for Kube {
             locked(&self.questions).take(Instant::now()).then_some(())?;
             let mut facts = pods::facts(pods::fetch(&self.server, &key).await.ok()?.as_ref());
             let events = pods::sandbox_events(&self.server, &key, facts.uid.as_deref());
-            facts.sandbox_events = events.await.unwrap_or(0);
+            (facts.sandbox_events, facts.sandbox_event_cause) = events.await.unwrap_or_default();
             Some(facts)
         }
         .boxed()

@@ -127,6 +127,7 @@ pub fn facts(pod: Option<&Pod>) -> PodFacts {
         node: Some(spec.node_name.clone()).filter(|node| !node.is_empty()),
         phase: status.phase.clone(),
         sandbox_events: 0,
+ sandbox_event_cause: None,
     }
 }
 
@@ -135,10 +136,13 @@ pub async fn sandbox_events(
     server: &ApiServer,
     pod: &PodKey,
     uid: Option<&str>,
-) -> Result<u64, ApiError> {
+) -> Result<(u64, Option<Cause>), ApiError> {
     #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
     struct Event {
         count: Option<u32>,
+        last_timestamp: Option<jiff::Timestamp>,
+        message: Option<String>,
     }
     let mut path = format!(
         "/api/v1/namespaces/{}/events?limit=100&fieldSelector=\
@@ -149,7 +153,9 @@ pub async fn sandbox_events(
         path += &format!(",involvedObject.uid={uid}");
     }
     let events: List<Event> = server.get(&path).await?;
-    Ok(events.items.iter().map(|event| u64::from(event.count.unwrap_or(1))).sum())
+    let newest = events.items.iter().max_by_key(|event| event.last_timestamp);
+    let cause = newest.and_then(|event| Some(crate::message::parse(event.message.as_ref()?).cause));
+    Ok((events.items.iter().map(|event| u64::from(event.count.unwrap_or(1))).sum(), cause))
 }
 
 #[cfg(test)]
