@@ -177,7 +177,10 @@ async fn speak_http(mut stream: impl AsyncRead + AsyncWrite + Unpin, routes: Rou
     let idle = if slot.refusal.is_some() { HANDSHAKE_TIMEOUT } else { IDLE_TIMEOUT };
     let mut http = http1::Builder::new();
     // Without `half_close`, hyper would wait on a read that the end of a turn does not wake.
-    http.timer(TokioTimer::new()).header_read_timeout(idle).max_buf_size(MAX_HEAD_BYTES).half_close(true);
+    http.timer(TokioTimer::new())
+        .header_read_timeout(idle)
+        .max_buf_size(MAX_HEAD_BYTES)
+        .half_close(true);
     while let Ok(Ok(first)) = timeout(idle, stream.read_u8()).await {
         let over = AtomicBool::new(false);
         let service = service_fn(|request| Box::pin(answer(request, &routes, slot, &over)));

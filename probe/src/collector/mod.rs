@@ -125,7 +125,7 @@ async fn start(options: Options) -> anyhow::Result<(Arc<Collector>, impl Future<
         ingest: ingest::Limits::default(),
         reads: Rate::new("reads from this address", 100, 500),
         readers: Semaphore::new(16),
- views: Arc::new(Semaphore::new(2)),
+        views: Arc::new(Semaphore::new(2)),
     });
     tracing::info!("listening on {}://{address}", if tls().is_some() { "https" } else { "http" });
     let routes = api::routes(&collector).merge(ingest::routes()).with_state(collector.clone());

@@ -65,7 +65,9 @@ pub fn apply(db: &Connection, delivery: &Delivery, now: Timestamp) -> Result<App
         db.prepare_cached("REPLACE INTO reports VALUES (?, ?, ?)")?
             .execute([&**node, state, body])?;
     }
-    let has_state = db.prepare_cached("SELECT 1 FROM reports WHERE node = ? AND state = ?")?.exists([node, state])?;
+    let has_state = db
+        .prepare_cached("SELECT 1 FROM reports WHERE node = ? AND state = ?")?
+        .exists([node, state])?;
     let grew = report.is_some() || news.contains(&true);
     Ok(Applied { cursor: Cursor { store: log::store_id(db)?, seq }, news, grew, has_state })
 }

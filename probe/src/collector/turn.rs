@@ -27,7 +27,11 @@ impl<'a, S> Turn<'a, S> {
 }
 
 impl<S: AsyncRead + Unpin> AsyncRead for Turn<'_, S> {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         if let Some(byte) = self.first.take_if(|_| buffer.remaining() > 0) {
             buffer.put_slice(&[byte]);
         } else if self.over.load(Relaxed) {
@@ -40,7 +44,11 @@ impl<S: AsyncRead + Unpin> AsyncRead for Turn<'_, S> {
 }
 
 impl<S: AsyncWrite + Unpin> AsyncWrite for Turn<'_, S> {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(cx, bytes)
     }
 
@@ -49,6 +57,10 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Turn<'_, S> {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if self.kept_alive { self.poll_flush(cx) } else { Pin::new(&mut self.stream).poll_shutdown(cx) }
+        if self.kept_alive {
+            self.poll_flush(cx)
+        } else {
+            Pin::new(&mut self.stream).poll_shutdown(cx)
+        }
     }
 }

@@ -174,17 +174,27 @@ fn a_store_has_one_writer() {
 #[test]
 fn the_frozen_store_of_version_1_is_read_whole_and_written_on() {
     let dir = tempdir().unwrap();
-    fs::write(dir.path().join(LAYOUT.file), include_bytes!("../../data/collector/history-v1.db")).unwrap();
+    fs::write(dir.path().join(LAYOUT.file), include_bytes!("../../data/collector/history-v1.db"))
+        .unwrap();
     let records = read(dir.path(), at(0)).unwrap();
-    assert!(records.iter().any(|it| matches!(it, Record::Call(call) if call.pod.name.as_deref() == Some("web-0"))));
+    assert!(
+        records.iter().any(
+            |it| matches!(it, Record::Call(call) if call.pod.name.as_deref() == Some("web-0"))
+        )
+    );
 
     let mut log = Log::open(dir.path(), LAYOUT).unwrap();
     let outcomes = log.transact(|db| load::<Outcome>(db, OUTCOMES, at(0), READ_BYTES)).unwrap();
     let keys = records.iter().map(|it| (RECORDS, it.key()));
-    let mut keys: Vec<_> = keys.chain(outcomes.items.iter().map(|it| (OUTCOMES, it.key()))).map(|(owner, key)| format!("{owner} {key}")).collect();
+    let mut keys: Vec<_> = keys
+        .chain(outcomes.items.iter().map(|it| (OUTCOMES, it.key())))
+        .map(|(owner, key)| format!("{owner} {key}"))
+        .collect();
     keys.sort();
     let stored = |db: &Connection| -> rusqlite::Result<Vec<String>> {
-        db.prepare("SELECT owner || ' ' || key FROM entries ORDER BY 1")?.query_map([], |row| row.get(0))?.collect()
+        db.prepare("SELECT owner || ' ' || key FROM entries ORDER BY 1")?
+            .query_map([], |row| row.get(0))?
+            .collect()
     };
     assert_eq!(keys, log.transact(stored).unwrap());
     fill(&mut log, of("new", 1), 0);

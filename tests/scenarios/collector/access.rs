@@ -130,10 +130,16 @@ fn one_connection_carries_batches_and_other_requests_in_any_order() {
     let host = Node::bare();
     let _collector = host.start_collector(&[]);
     host.write("/run/lab/batch", batch("worker-2").to_string());
-    let report = format!("-H \"Authorization: Bearer $(cat {AGENT_TOKEN_FILE})\" --data-binary @/run/lab/batch {COLLECTOR_URL}/agent/v1/batch");
+    let report = format!(
+        "-H \"Authorization: Bearer $(cat {AGENT_TOKEN_FILE})\" --data-binary @/run/lab/batch {COLLECTOR_URL}/agent/v1/batch"
+    );
     let health = format!("{COLLECTOR_URL}/healthz");
-    let requests = [&report, &report, &health, &report, &report].map(|request| format!("-s -o /dev/null -w '%{{http_code}}:%{{num_connects}} ' {request}"));
-    assert_eq!(host.sh(&format!("curl {}", requests.join(" --next "))).trim(), "200:1 200:0 200:0 200:0 200:0");
+    let requests = [&report, &report, &health, &report, &report]
+        .map(|request| format!("-s -o /dev/null -w '%{{http_code}}:%{{num_connects}} ' {request}"));
+    assert_eq!(
+        host.sh(&format!("curl {}", requests.join(" --next "))).trim(),
+        "200:1 200:0 200:0 200:0 200:0"
+    );
 }
 
 #[test]

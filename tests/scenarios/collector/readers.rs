@@ -40,7 +40,8 @@ fn status_ranks_causes_and_exits_like_check_in_every_form() {
 fn a_fault_that_is_expected_is_shown_with_its_reason_though_the_node_is_healthy() {
     let host = Node::bare();
     let _collector = host.start_collector(&[]);
-    let (mut report, mut finding) = (healthy_batch("worker-2"), batch("worker-2")["report"]["findings"][0].take());
+    let (mut report, mut finding) =
+        (healthy_batch("worker-2"), batch("worker-2")["report"]["findings"][0].take());
     finding["severity"] = json!("info");
     finding["expected"] = json!(true);
     finding["expected_reason"] = json!("the node has just booted");
@@ -48,7 +49,10 @@ fn a_fault_that_is_expected_is_shown_with_its_reason_though_the_node_is_healthy(
     deliver(&host, &report);
     let status = host.ask_collector(&["status"]);
     let says = |part| status.stdout.contains(part);
-    assert!(status.code == 0 && says("cannot resolve") && says("expected: the node has just booted"), "{status}");
+    assert!(
+        status.code == 0 && says("cannot resolve") && says("expected: the node has just booted"),
+        "{status}"
+    );
 }
 
 #[test]

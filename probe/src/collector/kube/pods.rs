@@ -127,7 +127,7 @@ pub fn facts(pod: Option<&Pod>) -> PodFacts {
         node: Some(spec.node_name.clone()).filter(|node| !node.is_empty()),
         phase: status.phase.clone(),
         sandbox_events: 0,
- sandbox_event_cause: None,
+        sandbox_event_cause: None,
     }
 }
 
