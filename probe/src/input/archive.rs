@@ -5,9 +5,9 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, Cursor, Read};
 use std::path::Path;
 
-use super::file::{self, Role};
 use super::ledger::Ledger;
-use super::{Problem, STDIN};
+use super::role::Role;
+use super::{Problem, STDIN, file};
 
 /// A `tar.gz` is two layers.
 pub const MAX_LAYERS: usize = 6;

@@ -101,7 +101,7 @@ impl Entries {
             return self.headed(&header, sink);
         }
         // A ticket may indent a message, quote it as mail does, or fence it.
-        let bare = line.trim_start_matches([' ', '\t', '>', '`', '\u{feff}', '\u{a0}']);
+        let bare = line.trim_start_matches([' ', '\t', '>', '`', '\u{feff}']);
         if bare.is_empty() || line.starts_with("```") || line.starts_with("-- ") {
             self.after_blank = true;
             return;
@@ -143,7 +143,7 @@ impl Entries {
         }
         self.open.emit(sink);
         self.open.start(header);
-        self.in_block = header.body.ends_with("=<");
+        self.in_block = header.body.trim_ascii_end().ends_with("=<");
     }
 
     pub fn flush(&mut self, sink: &mut impl FnMut(&Entry)) {

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::entries::{Entries, Entry};
 use super::header::{self, Header, Moment};
 use super::ledger::{Ledger, Seen, Site, pod_key};
+use super::role::Role;
 use super::sighting::{self, Kind};
 use super::stream::Stream;
 use super::{Problem, json, objects, yaml};
@@ -22,49 +23,6 @@ use crate::redact::Redacted;
 
 /// A file of more entries than this is a log, and not a message that someone wants explained.
 const MAX_PASTED_ENTRIES: usize = 12;
-
-/// What a file's path says of it.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Role {
-    /// The user named it.
-    Named,
-    /// It lies in a directory or an archive.
-    Member,
-    DaemonLog {
-        daemon: &'static str,
-        pod: String,
-    },
-    /// Another pod's log, whose text is a tenant's, or an audit log.
-    Irrelevant,
-}
-
-impl Role {
-    pub fn of(path: &str, named: bool) -> Self {
-        let steps: Vec<&str> = path.split('/').collect();
-        let log = match steps[..] {
-            [.., "namespaces", namespace, "pods", pod, container, _, "logs", _] => {
-                Some((namespace, pod, container))
-            }
-            [.., "log", "pods", pod, container, _] => {
-                let mut parts = pod.split('_');
-                parts.next().zip(parts.next()).map(|(namespace, pod)| (namespace, pod, container))
-            }
-            _ => None,
-        };
-        let daemon = log.and_then(|(namespace, pod, container)| {
-            Some(Self::DaemonLog {
-                daemon: sighting::daemon_of(namespace, pod, container)?,
-                pod: pod_key(namespace, pod),
-            })
-        });
-        let irrelevant = log.is_some() || steps.contains(&"audit_logs");
-        daemon.unwrap_or(match (named, irrelevant) {
-            (true, _) => Self::Named,
-            (false, true) => Self::Irrelevant,
-            (false, false) => Self::Member,
-        })
-    }
-}
 
 /// What an entry's surroundings say of it, beyond its message.
 #[derive(Debug, Default, Clone)]
@@ -85,6 +43,9 @@ pub fn read(
     source: &mut dyn Read,
     ledger: &mut Ledger,
 ) -> Result<(), Problem> {
+    if head.is_empty() && role == Role::Named {
+        ledger.note(format!("{name} is empty"));
+    }
     let mut stream = Stream::new(head, source)?;
     let mut scanner = Scanner::new(name, role, ledger);
     let mut items = yaml::Items::default();
@@ -124,6 +85,8 @@ struct File<'a> {
     /// Whose log it seems to be, where the path does not say.
     writer: Option<&'static str>,
     first_entries: Vec<Entry>,
+    /// The program and the sandbox of the journal's last failure.
+    last_failure: (String, Option<String>),
     entries: usize,
 }
 
@@ -159,6 +122,7 @@ impl<'a> Scanner<'a> {
             described: Default::default(),
             writer,
             first_entries: Vec::new(),
+            last_failure: Default::default(),
             entries: 0,
         };
         Self { entries: Entries::default(), file }
@@ -217,6 +181,11 @@ impl<'a> Scanner<'a> {
         let is_report = has("\"schema\"") && (has("\"failures\"") || has("\"findings\""));
         if is_report || has("podsonde-timeline") {
             return self.error("it is a report that is damaged or cut short");
+        }
+        if text.lines().count() > 1 && sighting::may_matter(text.as_bytes()) {
+            let name = self.file.name;
+            let note = format!("an object in {name} does not parse, and was read as plain text");
+            self.file.ledger.note(note);
         }
         for line in text.lines() {
             self.line(line);
@@ -341,8 +310,14 @@ impl File<'_> {
                 let seen = self.seen(entry, facts);
                 self.ledger.daemon_error(seen);
             }
+            Kind::Failure | Kind::Echo if self.repeats_last_failure(kind, entry) => {}
             Kind::Failure | Kind::Echo | Kind::NotReady => {
                 let seen = self.seen(entry, facts);
+                let is_whole =
+                    seen.parsed.pod.name.is_some() && seen.parsed.cause != Cause::Unknown;
+                if kind == Kind::Failure && is_whole && !entry.program.is_empty() {
+                    self.last_failure = (entry.program.clone(), seen.parsed.sandbox_id.clone());
+                }
                 // Of the lines that only may be about a sandbox, one that says nothing is not.
                 let vague = seen.parsed.cause == Cause::Unknown
                     && (kind == Kind::NotReady
@@ -352,6 +327,15 @@ impl File<'_> {
                 }
             }
         }
+    }
+
+    /// The kubelet logs each failure four times, and parsing is the slow part.
+    fn repeats_last_failure(&self, kind: Kind, entry: &Entry) -> bool {
+        let (program, sandbox) = &self.last_failure;
+        (kind == Kind::Echo || *program == entry.program)
+            && sandbox.as_ref().is_some_and(|id| {
+                memchr::memmem::find(entry.text.as_bytes(), id.as_bytes()).is_some()
+            })
     }
 
     fn guess_writer(&mut self, text: &str) {

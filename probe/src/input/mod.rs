@@ -8,6 +8,7 @@ mod join;
 mod json;
 mod ledger;
 pub mod objects;
+mod role;
 mod rows;
 pub mod sighting;
 mod stream;

@@ -121,9 +121,11 @@ impl<'a> Stream<'a> {
         };
         let bytes = &self.buffer[self.start..self.start + length];
         self.start += length + ending;
-        Ok(Some(
-            str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed),
-        ))
+        Ok(Some(match str::from_utf8(bytes) {
+            Ok(line) if line.is_ascii() => line.into(),
+            // A web page or a chat puts no-break spaces into what is copied from it.
+            _ => String::from_utf8_lossy(bytes).replace('\u{a0}', " ").into(),
+        }))
     }
 }
 

@@ -60,6 +60,7 @@ const BROKEN: &[&str] = &[
     "broken pipe",
     "connection lost",
     "sent goaway",
+    "request canceled",
     "stream error",
     "closed network connection",
     "server closed",

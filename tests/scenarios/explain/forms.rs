@@ -48,12 +48,19 @@ fn encodings_line_ends_and_colours_change_nothing() {
             ("UTF-16LE", utf16(&marked, u16::to_le_bytes)),
             ("UTF-16BE without a mark", utf16(&text, u16::to_be_bytes)),
             ("BOM and CRLF", marked.into_bytes()),
+            ("trailing spaces", text.replace('\n', "  \n").into_bytes()),
             ("colours", coloured.into_bytes()),
             ("fenced", format!("$ oc get it\n```\n{text}```\n").into_bytes()),
         ] {
             assert_eq!(explain(bytes), plain, "{form} as {name}");
         }
     }
+}
+
+#[test]
+fn no_break_spaces_change_nothing() {
+    let text = sample("events.txt");
+    assert_eq!(explain(text.replace(' ', "\u{a0}")), explain(text));
 }
 
 #[test]
@@ -81,7 +88,7 @@ fn a_failure_without_a_sandbox_id_counts_once_a_try() {
 }
 
 #[test]
-fn nearly_all_labelled_messages_get_their_cause_from_the_command() {
+fn every_labelled_message_gets_its_cause_from_the_command() {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../probe/data/messages.jsonl");
     let mut wrong = Vec::new();
     for line in fs::read_to_string(path).unwrap().lines() {
@@ -147,7 +154,8 @@ fn an_error_that_it_does_not_know_is_unknown_and_shown() {
 #[test]
 fn input_without_a_failure_says_so() {
     let healthy = "Mar 12 15:02:11 n1 kubelet[7]: I0312 15:02:11.1 7 util.go:30] \"No sandbox for pod can be found\"\n";
-    for input in ["", healthy, &healthy.repeat(50), "{\"items\": []}"] {
+    assert!(piped(&["explain"], "").assert_success().stdout.contains("standard input is empty"));
+    for input in [healthy, &healthy.repeat(50), "{\"items\": []}"] {
         assert_eq!(
             piped(&["explain"], input).assert_success().stdout,
             "No sandbox failure found.\n"

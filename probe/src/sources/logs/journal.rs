@@ -136,3 +136,27 @@ fn tails(host: &Host) -> Result<Vec<[u8; 8]>, Unseen> {
     }
     if tails.is_empty() { Err(Unseen::absent("the host keeps no journal")) } else { Ok(tails) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn journalctl_is_wanted_only_once_the_journal_has_changed() {
+        let root = tempfile::tempdir().unwrap();
+        let directory = root.path().join("run/log/journal/machine");
+        std::fs::create_dir_all(&directory).unwrap();
+        let log = |last_entry| {
+            std::fs::write(directory.join("system.journal"), [last_entry; 256]).unwrap()
+        };
+        log(1);
+        let host = Host::new(root.path());
+        let mut journal = Journal::new(Timestamp::UNIX_EPOCH);
+        (journal.tails, journal.units) = (tails(&host).unwrap(), Some(Units::default()));
+        let mut read =
+            || journal.read(&host, &mut Records::default(), (Instant::now(), Instant::now()));
+        assert_eq!(read(), Ok(State::Units(Units::default())));
+        log(2);
+        assert_eq!(read(), Err(Unseen::absent("the host has no journalctl")));
+    }
+}
