@@ -55,6 +55,17 @@ fn a_carrier_that_keeps_changing_is_flapping() {
 }
 
 #[test]
+fn the_agent_sees_an_address_go_and_return() {
+    let node = Node::plain();
+    let _agent = node.start_agent(&["--attach", "off"]);
+    node.wait_for_metric(&["podsonde_source_up", "api", "} 1"]);
+    node.ip("address flush dev eth0");
+    wait_until("uplink-unconfigured", || has_finding(&node, "uplink-unconfigured"));
+    node.configure_address("eth0");
+    wait_until("it to clear", || !has_finding(&node, "uplink-unconfigured"));
+}
+
+#[test]
 fn pods_leave_no_trace_in_what_is_kept_of_links_and_ovs() {
     let node = Node::openshift();
     let kept = || {

@@ -85,10 +85,8 @@ fn is_virtual_function(name: &str) -> bool {
 
 pub fn read(netlink: &mut Netlink) -> io::Result<Vec<Link>> {
     let addresses = read_addresses(netlink)?;
-    let mut request = LinkMessage::default();
-    request.attributes.push(LinkAttribute::ExtMask(vec![LinkExtentMask::SkipStats]));
     let mut links = BTreeMap::new();
-    netlink.dump(GetLink(request), |payload| {
+    netlink.dump(GetLink(request(0)), |payload| {
         let Some(link) = parse(payload, &addresses) else { return };
         // Past the limit, keep what can still be part of an uplink.
         let in_use = !link.addresses.is_empty() || link.member.is_some();
@@ -97,6 +95,23 @@ pub fn read(netlink: &mut Netlink) -> io::Result<Vec<Link>> {
         }
     })?;
     Ok(links.into_values().collect())
+}
+
+/// Asks for just these links, and keeps their addresses. A bond's LACP state changes with no event.
+pub fn read_again(netlink: &mut Netlink, known: &[Link]) -> io::Result<Vec<Link>> {
+    let addresses = known.iter().map(|link| (link.index, link.addresses.clone())).collect();
+    let mut links = Vec::new();
+    for link in known {
+        links.extend(parse(&netlink.get(GetLink(request(link.index)))?, &addresses));
+    }
+    Ok(links)
+}
+
+fn request(index: u32) -> LinkMessage {
+    let mut request = LinkMessage::default();
+    request.header.index = index;
+    request.attributes.push(LinkAttribute::ExtMask(vec![LinkExtentMask::SkipStats]));
+    request
 }
 
 fn read_addresses(netlink: &mut Netlink) -> io::Result<BTreeMap<u32, Vec<IpNet>>> {

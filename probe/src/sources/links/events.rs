@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -37,6 +38,16 @@ static FOLLOWED: Mutex<Followed> = Mutex::new(Followed {
     gateways: BTreeMap::new(),
 });
 
+/// Counts the changes announced since listening began; 0 while nothing listens.
+static GENERATION: AtomicU64 = AtomicU64::new(0);
+
+/// A number that stays the same for as long as events show no change.
+pub fn generation() -> Option<u64> {
+    // Before the first read ends, events cannot be told from pods'.
+    let follows = !FOLLOWED.lock().unwrap_or_else(PoisonError::into_inner).links.is_empty();
+    Some(GENERATION.load(Ordering::Relaxed)).filter(|generation| follows && *generation > 0)
+}
+
 pub fn follow(followed: Followed) {
     *FOLLOWED.lock().unwrap_or_else(PoisonError::into_inner) = followed;
 }
@@ -49,6 +60,7 @@ pub async fn listen(changed: &mut (impl Fn() + Send)) -> io::Error {
         Err(error) => return error,
     };
     let mut connection = pin!(connection);
+    GENERATION.store(1, Ordering::Relaxed);
     // Latest first, so that the next is popped.
     let mut due: Vec<Instant> = Vec::new();
     let mut earliest = Instant::now();
@@ -60,6 +72,7 @@ pub async fn listen(changed: &mut (impl Fn() + Send)) -> io::Error {
                 let now = Instant::now();
                 due.retain(|at| *at > now);
                 earliest = now + MIN_INTERVAL;
+                GENERATION.fetch_add(1, Ordering::Relaxed);
                 changed();
             }
             event = events.next() => {
@@ -72,6 +85,7 @@ pub async fn listen(changed: &mut (impl Fn() + Send)) -> io::Error {
             }
         }
     }
+    GENERATION.store(0, Ordering::Relaxed);
     io::Error::other("the socket closed")
 }
 

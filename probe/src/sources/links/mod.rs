@@ -8,8 +8,11 @@ mod routes;
 
 use std::collections::BTreeSet;
 use std::io;
-use std::time::Duration;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
+use netlink_packet_route::RouteNetlinkMessage::GetLink;
+use netlink_packet_route::link::{LinkAttribute, LinkMessage};
 use netlink_sys::protocols::NETLINK_ROUTE;
 
 use self::lasting::Lasting;
@@ -17,13 +20,24 @@ use self::netlink::Netlink;
 use self::routes::Gateway;
 use super::Context;
 use crate::host::describe;
-use crate::model::links::{Links, is_overlay};
+use crate::model::links::{Link, Links, is_overlay};
 use crate::model::observation::Unseen;
 
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
 /// Every lookup is unresolved for a moment, and for a second if one packet is lost.
 static UNRESOLVED: Lasting<Gateway> = Lasting::new();
+
+/// A dump costs the kernel time for every pod, so while events show no change the last one is
+/// used again, for this long.
+const DUMP_LASTS: Duration = Duration::from_secs(120);
+static LAST_DUMP: Mutex<Option<Dump>> = Mutex::new(None);
+
+struct Dump {
+    generation: u64,
+    taken: Instant,
+    found: Links,
+}
 
 pub fn read(_context: &Context) -> Result<Links, Unseen> {
     ask_kernel().map_err(|error| {
@@ -41,12 +55,19 @@ pub async fn watch(mut changed: impl Fn() + Send + 'static) {
     }
 }
 
+/// Not by `if_nametoindex`, which has the kernel run modprobe for a name that it does not know.
+pub(super) fn exists(name: &str) -> io::Result<bool> {
+    let mut request = LinkMessage::default();
+    request.attributes.push(LinkAttribute::IfName(name.to_owned()));
+    match Netlink::open(NETLINK_ROUTE)?.get(GetLink(request)) {
+        Err(error) if error.raw_os_error() == Some(libc::ENODEV) => Ok(false),
+        reply => reply.map(|_| true),
+    }
+}
+
 fn ask_kernel() -> io::Result<Links> {
     let mut netlink = Netlink::open(NETLINK_ROUTE)?;
-    let links = devices::read(&mut netlink)?;
-    let exits =
-        links.iter().filter(|link| !is_overlay(&link.name)).map(|link| link.index).collect();
-    let mut routes = routes::read(&mut netlink, &exits)?;
+    let Links { links, mut routes } = list(&mut netlink)?;
 
     let hops = routes.iter().flat_map(|route| &route.hops);
     let gateways: BTreeSet<_> = hops.filter_map(|hop| Some((hop.link, hop.gateway?))).collect();
@@ -59,8 +80,32 @@ fn ask_kernel() -> io::Result<Links> {
 
     events::follow(events::Followed {
         links: links.iter().map(|link| link.index).collect(),
-        exits,
+        exits: exits(&links),
         gateways: gateways.into_iter().map(|it| (it, unresolved.contains(&it))).collect(),
     });
     Ok(Links { links, routes })
+}
+
+fn list(netlink: &mut Netlink) -> io::Result<Links> {
+    let mut last = LAST_DUMP.lock().unwrap_or_else(PoisonError::into_inner);
+    let generation = events::generation();
+    if let Some(dump) = &*last
+        && Some(dump.generation) == generation
+        && dump.taken.elapsed() < DUMP_LASTS
+        && let Ok(links) = devices::read_again(netlink, &dump.found.links)
+    {
+        return Ok(Links { links, routes: dump.found.routes.clone() });
+    }
+    let links = devices::read(netlink)?;
+    let found = Links { routes: routes::read(netlink, &exits(&links))?, links };
+    *last = generation.map(|generation| Dump {
+        generation,
+        taken: Instant::now(),
+        found: found.clone(),
+    });
+    Ok(found)
+}
+
+fn exits(links: &[Link]) -> BTreeSet<u32> {
+    links.iter().filter(|link| !is_overlay(&link.name)).map(|link| link.index).collect()
 }

@@ -4,9 +4,9 @@ use std::io;
 
 use netlink_packet_core::{DefaultNla, Emitable, NetlinkSerializable};
 use netlink_sys::protocols::NETLINK_GENERIC;
-use nix::net::if_::if_nametoindex;
 
 use crate::model::ovs::Datapath;
+use crate::sources::links;
 use crate::sources::links::netlink::{Netlink, attribute};
 
 pub const DEVICE: &str = "ovs-system";
@@ -23,12 +23,8 @@ const OVS_VPORT_ATTR_NAME: u16 = 3;
 /// The datapath's counters, and those of `interfaces` that it has no port for.
 pub fn read(interfaces: &[&str]) -> io::Result<(Option<Datapath>, Vec<String>)> {
     // Asking for a family would load the module, so first see that its device exists.
-    match if_nametoindex(DEVICE) {
-        Ok(_) => {}
-        Err(nix::Error::ENODEV) => {
-            return Ok((None, interfaces.iter().map(|name| (*name).to_owned()).collect()));
-        }
-        Err(errno) => return Err(errno.into()),
+    if !links::exists(DEVICE)? {
+        return Ok((None, interfaces.iter().map(|name| (*name).to_owned()).collect()));
     }
     let mut netlink = Netlink::open(NETLINK_GENERIC)?;
     let datapaths = family(&mut netlink, "ovs_datapath")?;

@@ -9,13 +9,11 @@ use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
 
-use nix::net::if_::if_nametoindex;
-
 use self::bonds::LiveBonds;
 use self::database::{Broken, Contents};
 use self::rpc::{Client, Show};
-use super::Context;
 use super::links::lasting::Lasting;
+use super::{Context, links};
 use crate::host::{Host, describe};
 use crate::model::observation::{Unseen, Volatile};
 use crate::model::ovs::{Daemon, InterfaceError, Lacp, Ovs, Sdn, StalePorts};
@@ -32,8 +30,6 @@ const SDN_CONFIGS: [&str; 2] = [
     "/etc/kubernetes/cni/net.d/80-openshift-network.conf",
 ];
 const PATIENCE: Duration = Duration::from_secs(3);
-/// What the database still gets when the switch daemon has used up the time.
-const LAST_CHANCE: Duration = Duration::from_millis(700);
 const MAX_ERRORS: usize = 8;
 const MAX_EXAMPLES: usize = 3;
 
@@ -71,7 +67,7 @@ fn find_run_dir(host: &Host, ovn_node: bool) -> Result<&'static str, Unseen> {
     }
     // Daemons that stop cleanly remove their files and leave their devices.
     let device =
-        [datapath::DEVICE, "ovs-netdev"].into_iter().find(|it| if_nametoindex(*it).is_ok());
+        [datapath::DEVICE, "ovs-netdev"].into_iter().find(|it| links::exists(it).unwrap_or(false));
     match (device, RUN_DIRS.into_iter().find(|dir| host.exists(dir))) {
         (Some(_), Some(dir)) => Ok(dir),
         _ if ovn_node => Ok(RUN_DIRS[0]),
@@ -87,9 +83,16 @@ type Seen = (Ovs, Vec<Broken>);
 
 fn look(host: &Host, run_dir: &str) -> Result<(Seen, Vec<Suspect>), Unseen> {
     let deadline = Instant::now() + PATIENCE;
-    let (switch, live) = ask_switch(host, run_dir, deadline)?;
-    let deadline = deadline.max(Instant::now() + LAST_CHANCE);
-    let (database, contents) = ask(host, &format!("{run_dir}/db.sock"), deadline, database::read)?;
+    // At once, so that a slow daemon does not use up the other's time.
+    let (switch, database) = std::thread::scope(|scope| {
+        let asking = || ask_switch(host, run_dir, deadline);
+        let switch = std::thread::Builder::new().spawn_scoped(scope, asking);
+        let database = ask(host, &format!("{run_dir}/db.sock"), deadline, database::read);
+        (switch.ok().and_then(|thread| thread.join().ok()), database)
+    });
+    let (switch, live) =
+        switch.ok_or_else(|| Unseen::failed("cannot run a thread to ask OVS"))??;
+    let (database, contents) = database?;
     let Contents { bridges, in_kernel, geneve, broken } = contents;
     let mut ovs =
         Ovs { run_dir: run_dir.to_owned(), database, switch, bridges, geneve, ..Ovs::default() };
@@ -156,8 +159,14 @@ fn ask<T: Default>(
     talk: impl FnOnce(&mut Client) -> io::Result<T>,
 ) -> Result<(Daemon, T), Unseen> {
     let path = host.resolve(socket).map_err(|error| error.source);
-    let stream = path.and_then(|path| rpc::connect_to(&path));
-    let error = match stream.and_then(|stream| talk(&mut Client::new(stream, deadline))) {
+    let mut has_answered = false;
+    let answer = path.and_then(|path| rpc::connect_to(&path)).and_then(|stream| {
+        let mut client = Client::new(stream, deadline);
+        let answer = talk(&mut client);
+        has_answered = client.has_answered();
+        answer
+    });
+    let error = match answer {
         Ok(answer) => return Ok((Daemon::Answers, answer)),
         Err(error) => error,
     };
@@ -167,6 +176,9 @@ fn ask<T: Default>(
         ErrorKind::ConnectionRefused => dead("refuses connections"),
         ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
             dead("closed with no reply")
+        }
+        ErrorKind::TimedOut | ErrorKind::WouldBlock if has_answered => {
+            return Err(Unseen::failed(format!("{socket} answers, but too slowly to be read")));
         }
         ErrorKind::TimedOut | ErrorKind::WouldBlock => {
             Daemon::Hung(format!("{socket} gave no reply in {} s", PATIENCE.as_secs()).into())

@@ -71,6 +71,10 @@ impl Client {
         Self(BufReader::new(Timed { stream, deadline }.take(MAX_BYTES_PER_CONNECTION)))
     }
 
+    pub fn has_answered(&self) -> bool {
+        self.0.get_ref().limit() < MAX_BYTES_PER_CONNECTION
+    }
+
     /// The rows of each select, from one transaction.
     pub fn select<Row: serde::de::DeserializeOwned>(
         &mut self,
