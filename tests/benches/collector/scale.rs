@@ -122,7 +122,7 @@ fn status(host: &Node, form: &str, code: i32) -> f64 {
         host.podsonde(&["status", "-o", form, "--collector", "https://127.0.0.1:9748"]);
     command.args(["--ca-file", "/run/lab/ca.crt", "--token-file", READER_TOKEN_FILE]);
     let started = Instant::now();
-    let output = command.output().expect("to run status");
+    let output = host.enter(|| command.output()).expect("to run status");
     let seconds = started.elapsed().as_secs_f64();
     assert_eq!(output.status.code(), Some(code), "{}", String::from_utf8_lossy(&output.stderr));
     seconds
