@@ -24,10 +24,6 @@ impl ReadError {
     pub fn is_missing(&self) -> bool {
         matches!(self.source.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
     }
-
-    pub fn is_denied(&self) -> bool {
-        self.source.kind() == ErrorKind::PermissionDenied
-    }
 }
 
 /// An I/O error in an operator's words, without `(os error 2)`.

@@ -2,8 +2,6 @@
 //!
 //! Its interface is the command line, the JSON and the metrics. The library offers only [`run`].
 
-#![allow(dead_code, reason = "the parts are not all joined yet")]
-
 mod agent;
 mod cli;
 mod client;
