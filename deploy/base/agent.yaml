@@ -52,6 +52,7 @@ spec:
             periodSeconds: 30
             timeoutSeconds: 10
             failureThreshold: 6
+          # Covers a pod a second, the BPF maps and journalctl: see docs/performance.md.
           resources:
             requests: {cpu: 5m, memory: 32Mi}
             limits: {memory: 256Mi}
