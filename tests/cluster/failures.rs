@@ -64,3 +64,17 @@ fn history(why: &Value) -> Vec<[&Value; 4]> {
     let facts = ["root_cause", "count", "first_seen", "last_seen"];
     items(&why["failures"]).map(|failure| facts.map(|fact| &failure[fact])).collect()
 }
+
+#[test]
+fn a_missing_plugin_is_named_everywhere_and_clears_when_it_returns() {
+    let cluster = Cluster::take();
+    healthy_cluster(&cluster);
+    cluster.on_node("rm /opt/cni/bin/bridge");
+    fails_with(&cluster, "stranded", r#"failed to find plugin "bridge""#, "cni-binary-missing");
+
+    cluster.on_node("cp /usr/lib/cni/bridge /opt/cni/bin/");
+    cluster.wait_until_running("stranded");
+    // It holds the range's only address.
+    cluster.delete_pods();
+    cluster.wait_until_healthy();
+}

@@ -54,6 +54,7 @@ pub const SCENARIOS: &[Need] = &[
     Need("chromium", Apt("chromium")),
     CONTAINERD,
     Need("iptables", Apt("iptables")),
+    Need("logger", Apt("bsdutils")),
     Need("openssl", Apt("openssl")),
     RUNC,
     Need("tinyproxy", Apt("tinyproxy-bin")),
@@ -92,6 +93,7 @@ pub const CLUSTER: &[Need] = &[CONTAINERD, PROMETHEUS, RUNC, Need("systemd-cat",
 
 /// What the benchmarks compare podsonde with.
 pub const BENCH: &[Need] = &[
+    Need("/usr/bin/time", Apt("time")),
     Need("bpftrace", Apt("bpftrace")),
     Need("dig", Apt("bind9-dnsutils")),
     Need("prometheus-node-exporter", Unpacked(&["prometheus-node-exporter"])),
