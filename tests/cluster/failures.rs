@@ -60,8 +60,9 @@ fn a_full_range_is_named_everywhere_and_outlives_the_collector() {
     );
 }
 
-fn history(why: &Value) -> Vec<[&Value; 4]> {
-    let facts = ["root_cause", "count", "first_seen", "last_seen"];
+/// Without `last_seen`, which moves on when the journal confirms a traced failure.
+fn history(why: &Value) -> Vec<[&Value; 3]> {
+    let facts = ["root_cause", "count", "first_seen"];
     items(&why["failures"]).map(|failure| facts.map(|fact| &failure[fact])).collect()
 }
 

@@ -26,8 +26,6 @@ pub enum Source {
 
 use Source::{Apt, Conda, Unpacked};
 
-const CONTAINERD: Need = Need("containerd-shim-runc-v2", Unpacked(&["containerd"]));
-const RUNC: Need = Need("runc", Apt("runc"));
 const PROMETHEUS: Need = Need("promtool", Unpacked(&["prometheus"]));
 
 pub const BUILD: &[Need] = &[Need("cc", Apt("build-essential"))];
@@ -52,15 +50,19 @@ pub const LAB: &[Need] = &[
 /// What single scenarios of the namespace tier add.
 pub const SCENARIOS: &[Need] = &[
     Need("chromium", Apt("chromium")),
-    CONTAINERD,
-    Need("iptables", Apt("iptables")),
     Need("logger", Apt("bsdutils")),
     Need("openssl", Apt("openssl")),
-    RUNC,
     Need("tinyproxy", Apt("tinyproxy-bin")),
     PROMETHEUS,
     Need("systemd-analyze", Apt("systemd")),
     Need("xz", Apt("xz-utils")),
+];
+
+/// A container runtime. It changes settings of the whole kernel, so it runs only in guests.
+pub const RUNTIME: &[Need] = &[
+    Need("containerd-shim-runc-v2", Unpacked(&["containerd"])),
+    Need("iptables", Apt("iptables")),
+    Need("runc", Apt("runc")),
 ];
 
 pub const KUBERNETES: &[Need] = &[
@@ -89,7 +91,7 @@ pub const VM: &[Need] = &[
 
 pub const IMAGE: &[Need] = &[Need("buildah", Apt("buildah")), Need("strip", Apt("binutils"))];
 
-pub const CLUSTER: &[Need] = &[CONTAINERD, PROMETHEUS, RUNC, Need("systemd-cat", Apt("systemd"))];
+pub const CLUSTER: &[Need] = &[PROMETHEUS, Need("systemd-cat", Apt("systemd"))];
 
 /// What the benchmarks compare podsonde with.
 pub const BENCH: &[Need] = &[

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::process::{self, Run};
-use crate::setup::{CLUSTER, IMAGE, KUBERNETES, LAB, SCENARIOS, VM};
+use crate::setup::{CLUSTER, IMAGE, KUBERNETES, LAB, RUNTIME, SCENARIOS, VM};
 use crate::vm::kernel::{KERNELS, Kernel, NEWEST};
 use crate::{cargo, image, setup, vm};
 
@@ -39,7 +39,17 @@ pub fn test(args: &[&str]) -> Result<()> {
 
 /// `cargo xtask setup`
 pub fn prepare() -> Result<()> {
-    setup::install(&[setup::BUILD, setup::LINT, LAB, SCENARIOS, VM, IMAGE, CLUSTER, KUBERNETES])?;
+    setup::install(&[
+        setup::BUILD,
+        setup::LINT,
+        LAB,
+        SCENARIOS,
+        VM,
+        RUNTIME,
+        IMAGE,
+        CLUSTER,
+        KUBERNETES,
+    ])?;
     KERNELS.iter().try_for_each(|kernel| vm::prepare(kernel).map(drop))
 }
 
@@ -118,7 +128,7 @@ fn side_by_side(guests: Vec<(&str, Command)>) -> Result<()> {
 }
 
 fn can_boot(kernel: &Kernel) -> Result<()> {
-    setup::install(&[LAB, KUBERNETES])?;
+    setup::install(&[LAB, RUNTIME, KUBERNETES])?;
     have_namespaces()?;
     vm::prepare(kernel).map(drop)
 }

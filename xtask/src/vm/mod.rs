@@ -160,7 +160,7 @@ impl Machine<'_> {
             "-initrd",
             "initramfs",
             "-append",
-            "console=ttyS0 quiet panic=-1 mitigations=off",
+            "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check",
             "-kernel",
         ])
         .arg(kernel.join("vmlinuz"))
