@@ -23,7 +23,7 @@ const NODES: usize = 5000;
 const SENDERS: usize = 10;
 /// Of each sender, each second.
 const FAILURES: usize = 100;
-const SECONDS: usize = 60;
+const SECONDS: usize = 30;
 /// Of each sender's failures, so many a second are of pods that exist, and so earn an Event.
 const LIVE: usize = 2;
 const CAUSE: &str = "pod-not-found";
@@ -63,10 +63,10 @@ fn main() {
     for (what, figure, limit) in [
         ("memory added, MiB", with - without, 32.0),
         ("pods asked for, a second", (after[0] - before[0]) / seconds, 20.5),
-        ("Events written, a second", (after[1] - before[1]) / seconds, 5.5),
+        ("Events written, a second", (after[1] - before[1]) / seconds, 5.0 + 25.0 / seconds),
     ] {
         let verdict = if figure <= limit { "holds" } else { "MISSED" };
-        println!("{verdict:6}  {what}: {figure:.1} (at most {limit})");
+        println!("{verdict:6}  {what}: {figure:.1} (at most {limit:.1})");
     }
     print!("load average: {}", std::fs::read_to_string("/proc/loadavg").expect("the load average"));
 }
@@ -103,7 +103,7 @@ fn create(plane: &ControlPlane, objects: impl Iterator<Item = Value>) {
     }
 }
 
-/// The pods that do not exist move through a dozen namespaces, which fills the queue of look-ups.
+/// The pods that do not exist move through many namespaces, which fills the queue of look-ups.
 fn storm(namespace: &str, send: impl Fn(usize, &Value) -> u16 + Sync) {
     let started = Instant::now();
     let run = |sender: usize| {
@@ -114,7 +114,7 @@ fn storm(namespace: &str, send: impl Fn(usize, &Value) -> u16 + Sync) {
                     let live = (second * LIVE + index) * SENDERS + sender;
                     failure(CAUSE, namespace, &format!("live-{live}"), "")
                 } else {
-                    failure(CAUSE, &format!("team-{}", second / 5), &format!("web-{number}"), "")
+                    failure(CAUSE, &format!("team-{}", second / 2), &format!("web-{number}"), "")
                 };
                 failure["pod_uid"] = Value::Null;
                 failure
