@@ -186,7 +186,10 @@ pub fn a_hung_call_shows_as_running_and_then_ends_under_the_same_id(rig: &Rig) {
         records(&rig.traces[0]).into_iter().find(|call| call["pod"] == "hung").ok_or("none")
     });
     let sockets = json!([{"request": "POST /cni", "status": null, "no_reply": false}]);
-    assert_has(&running, json!({"result": "running", "exit_code": null, "sockets": sockets}));
+    assert_has(&running, json!({"result": "running", "exit_code": null}));
     rig.node.write(release, "");
-    assert_has(&rig.record(&pod, "ADD"), json!({"result": "ok", "id": running["id"]}));
+    assert_has(
+        &rig.record(&pod, "ADD"),
+        json!({"result": "ok", "id": running["id"], "sockets": sockets}),
+    );
 }
