@@ -71,12 +71,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         ReportFormat::Junit => {
             let unseen = render::report::unseen(&report);
             let Report { node, findings, failures, .. } = &report;
-            output::write(&render::junit::render_partial(
-                node,
-                findings,
-                failures,
-                unseen.as_deref(),
-            ))?;
+            output::write(&render::junit::render(node, findings, failures, unseen.as_deref()))?;
         }
     }
     written?;

@@ -47,7 +47,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
                 let findings: Vec<_> =
                     explanation.findings.into_iter().map(|it| it.finding).collect();
                 let failures = &explanation.failures;
-                output::write(&render::junit::render_partial(
+                output::write(&render::junit::render(
                     "podsonde explain",
                     &findings,
                     failures,

@@ -68,5 +68,5 @@ fn as_junit(status: Status) -> String {
         }
         failures.extend(node.failures);
     }
-    junit::render_partial("cluster", &findings, &failures, unseen.as_deref())
+    junit::render("cluster", &findings, &failures, unseen.as_deref())
 }

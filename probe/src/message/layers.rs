@@ -134,7 +134,13 @@ fn trim(text: &str) -> &str {
         let count = |wanted: char| text.matches(wanted).count();
         let stray = match text.chars().next_back() {
             Some('\'') => text.ends_with(" '") || count('\'') % 2 == 1,
-            Some('"') => count('"') % 2 == 1,
+            // Two wrappers can close at once, which is no empty string.
+            Some('"') => {
+                count('"') % 2 == 1
+                    || text
+                        .strip_suffix("\"\"")
+                        .is_some_and(|rest| !rest.ends_with([' ', '=', ':', '(', '[']))
+            }
             Some(']') => count(']') > count('['),
             Some('}') => count('}') > count('{'),
             Some('>') => text.ends_with(" >"),

@@ -169,3 +169,16 @@ proptest! {
         prop_assert!(parsed.innermost.len() <= crate::redact::MAX_BYTES);
     }
 }
+
+#[test]
+fn the_quotes_of_two_wrappers_are_dropped_and_an_empty_string_is_kept() {
+    for error in [
+        r#"failed to find plugin "a" in path [/bin]"#,
+        r#"no network named "a""#,
+        r#"no network named """#,
+    ] {
+        let line =
+            format!(r#"err="failed with: "plugin type="a" failed (add): {error}"" pod="b/c""#);
+        assert_eq!(parse(&line).innermost, error);
+    }
+}

@@ -26,13 +26,9 @@ enum Outcome {
 
 /// A failure belongs to its root cause. A cause that was not seen passes, and one that was only
 /// seen when expected is skipped.
-pub fn render(suite: &str, findings: &[Finding], failures: &[Failure]) -> String {
-    render_partial(suite, findings, failures, None)
-}
-
-/// As [`render`]. `unseen` says why the diagnosis is incomplete, and adds a case in error, so that
-/// what could not be examined never passes for healthy.
-pub fn render_partial(
+/// `unseen` says why the diagnosis is incomplete, and adds a case in error, so that what could not
+/// be examined never passes for healthy.
+pub fn render(
     suite: &str,
     findings: &[Finding],
     failures: &[Failure],
