@@ -38,8 +38,10 @@ struct Cost {
 fn start_busy_journal(node: &Node) -> [Process; 2] {
     node.sh(r"mkdir -p /run/systemd/journal /run/log/journal; printf '%032d\n' 1 > /etc/machine-id
         printf '[Journal]\nStorage=volatile\nReadKMsg=no\nAudit=\n' > /etc/systemd/journald.conf");
+    // journald exits without cgroups. Mounted from a namespace of their own, the machine's stay as they are.
+    node.sh("unshare --cgroup mount -t cgroup2 -o ro none /sys/fs/cgroup");
     let journald = node.spawn(&mut node.command("/lib/systemd/systemd-journald"));
-    wait_until("journald", || node.exists("/run/systemd/journal/stdout"));
+    wait_until("journald", || node.try_sh("journalctl -q").stdout.contains("Journal started"));
     let chatter = "while echo all is well; do sleep 1; done";
     [journald, node.spawn(node.command("systemd-cat").args(["sh", "-c", chatter]))]
 }
@@ -131,6 +133,7 @@ impl Bench {
 
 pub fn at_rest() {
     let mut bench = Bench::start();
+    bench.node.wait_for_metric(&["podsonde_source_up", "\"journal\"} 1"]);
     bench.measure(2, |_| {});
     let peak = usage::mebibytes(bench.agent.pid(), "VmHWM");
     let Cost { rss, cpu_ms } = bench.measure(8, |_| {});
