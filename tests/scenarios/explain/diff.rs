@@ -1,4 +1,4 @@
-//! The comparison of CI runs: incidents B and D.
+//! The comparison of CI runs: a cause that grows frequent, and one that the baseline has too.
 
 use super::*;
 

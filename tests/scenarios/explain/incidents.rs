@@ -1,4 +1,4 @@
-//! Incidents A to C, from their logs. The comparison of runs in B and D is in `diff`.
+//! Three incidents, from their logs: api-int lost (A), a rollout's gap (B), a hosted cluster (C).
 
 use super::*;
 

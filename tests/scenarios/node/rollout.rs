@@ -1,4 +1,4 @@
-//! Incidents B and E: a short gap around a restart is expected; a long one or a crash loop is not.
+//! A short gap around a restart is expected; a long one or a crash loop is not.
 
 use podsonde_lab::{Node, Process, Report, Service};
 use serde_json::Value;
