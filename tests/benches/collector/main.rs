@@ -1,9 +1,8 @@
-//! The collector under a storm of failures, and the time from a failure to `status`.
+//! The collector under a storm of failures.
 //!
-//! `cargo xtask bench collector [latency | AGENTS]`; with no argument, latency, 500 and 5000.
+//! `cargo xtask bench collector [AGENTS]`; with no argument, 500 and 5000.
 
 mod agents;
-mod latency;
 mod scale;
 #[allow(dead_code, reason = "the footprint benchmark uses the rest")]
 #[path = "../footprint/usage.rs"]
@@ -22,12 +21,8 @@ fn spread(mut samples: Vec<f64>) -> (f64, f64) {
 
 fn main() {
     match std::env::args().skip(1).find(|word| word != "--bench").as_deref() {
-        None => {
-            latency::run();
-            scale::compare(&[500, 5000]);
-        }
-        Some("latency") => latency::run(),
-        Some(agents) => scale::compare(&[agents.parse().expect("latency, or a number of agents")]),
+        None => scale::compare(&[500, 5000]),
+        Some(agents) => scale::compare(&[agents.parse().expect("a number of agents")]),
     }
     print!("load average: {}", std::fs::read_to_string("/proc/loadavg").expect("the load average"));
 }

@@ -155,3 +155,31 @@ fn a_failed_network_unit_is_quoted_until_it_succeeds() {
     log(&node, unit, "systemd", &format!("{unit}.service: Deactivated successfully."));
     assert!(!evidence().contains(unit));
 }
+
+#[test]
+fn ovnkubes_and_ovn_controllers_errors_are_read_from_the_previous_log_too() {
+    let node = Node::bare();
+    let pod = "/var/log/pods/openshift-ovn-kubernetes_ovnkube-node-q4_0a1b";
+    let lines = |line: &dyn Fn(Timestamp) -> String| {
+        let times = [90, 45, 0].map(|ago| Timestamp::now() - SignedDuration::from_secs(ago));
+        times.map(|time| format!("{time} stderr F {}\n", line(time))).concat()
+    };
+    let unauthorized = |time: Timestamp| {
+        let header = time.strftime("E%m%d %H:%M:%S.000000");
+        format!(
+            "{header}    4121 reflector.go:150] k8s.io/client-go/informers/factory.go:160: Failed to watch *v1.Pod: failed to list *v1.Pod: Unauthorized"
+        )
+    };
+    let refused = |time: Timestamp| {
+        let header = time.strftime("%FT%TZ");
+        format!(
+            "{header}|00071|reconnect|WARN|unix:/var/run/openvswitch/db.sock: connection attempt failed (Connection refused)"
+        )
+    };
+    node.write(&format!("{pod}/ovnkube-controller/0.log"), lines(&unauthorized));
+    node.write(&format!("{pod}/ovnkube-controller/1.log"), "");
+    node.write(&format!("{pod}/ovn-controller/0.log"), lines(&refused));
+    let report = node.check(&[]);
+    assert_eq!(report.finding("api-unauthorized")["subject"], "ovnkube");
+    assert_eq!(report.finding("ovs-down")["subject"], "ovn-controller");
+}

@@ -106,7 +106,13 @@ fn the_page_leads_from_the_cluster_to_a_stale_resolver_and_its_pods() {
     browser.assert_shows(".grid", &["worker-2 failing worker-1 degraded worker-0 healthy"]);
     browser.look("cluster");
 
-    browser.click(".grid .failing");
+    // A node's history arrives up to a second after its state.
+    wait_for("the failures on the timeline", || {
+        browser.click(".brand");
+        browser.click(".grid .failing");
+        let timeline = browser.text("#timeline");
+        if timeline.contains("pods: stale-resolver") { Ok(()) } else { Err(timeline) }
+    });
     browser.assert_shows("#findings", &["critical stale-resolver multus-daemon", "confirm", "fix"]);
     browser.assert_shows("#uplink", &["br-ex up", "balance-slb, 2/2 members", "eth1 up"]);
     browser.assert_shows("#dns", &["host resolves", "multus-daemon fails 192.0.2.53"]);

@@ -14,6 +14,10 @@ pub fn plugin(call: &Call) -> Result<Option<Value>, String> {
     let started = Instant::now();
     let outcome =
         post(OVN_SOCKET, "/", &call.to_json()).and_then(|Response { status, body }| match status {
+            // The real plugin quotes a reply that it cannot parse, token and all.
+            200 if call.verb() == "ADD" && serde_json::from_str::<Value>(&body).is_err() => {
+                Err(format!("failed to unmarshal response '{body}': unexpected end of JSON input"))
+            }
             200 => Ok(call.result_in(&body)),
             _ => Err(format!("CNI request failed with status {status}: '{body}'")),
         });
