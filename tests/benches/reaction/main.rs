@@ -86,6 +86,11 @@ fn main() {
     ] {
         node.freeze(service);
     }
-    let checks = (0..ROUNDS).map(|_| delay(|| (), || node.check(&[]).verdict() == "failing"));
+    let meets_the_hang = || {
+        let report = node.check(&[]);
+        assert!(report.has("cni-timeout") && report.has("ovs-down"), "{report}");
+        true
+    };
+    let checks = (0..ROUNDS).map(|_| delay(|| (), meets_the_hang));
     report("check with every server hung", 10.0, checks);
 }
