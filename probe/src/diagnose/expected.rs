@@ -76,14 +76,19 @@ impl<'a> Windows<'a> {
         self.crash_loop(&trouble).is_none().then(|| self.event(&trouble))?
     }
 
+    /// The nearest event that excuses it, and of those inside it the latest.
     fn event(&self, trouble: &Trouble) -> Option<String> {
-        let event = self.history.disruptions.iter().rev().find(|event| {
+        let excusing = self.history.disruptions.iter().rev().filter(|event| {
             self.grace.is_positive()
                 && can_produce(event, trouble)
                 && trouble.until.since(earlier(trouble.since, event.at)) <= self.grace
                 // A failure in a rollout's gap comes before the new daemon's start shows the rollout.
                 && (not_after(event.at, trouble.until)
                     || (event.daemon.is_some() && event.at.since(trouble.since) <= self.grace.min(SignedDuration::from_mins(1))))
+        });
+        let event = excusing.min_by_key(|event| {
+            let (before, after) = (trouble.since.since(event.at), event.at.since(trouble.until));
+            before.max(after).max(SignedDuration::ZERO)
         })?;
         let daemon = event.daemon.as_deref().unwrap_or("a network daemon");
         let what = match event.kind {

@@ -282,3 +282,20 @@ fn the_hosts_fault_does_not_follow_from_a_daemons() {
         assert_eq!(mechanism::path(mechanism::Effect::of(&own), &stale), None, "{cause}");
     }
 }
+
+#[test]
+fn the_reason_names_the_restart_nearest_to_the_failure() {
+    let start = |second| {
+        let (kind, daemon) = (DisruptionKind::DaemonStart, Some("multus-daemon".to_owned()));
+        Record::Disruption(Disruption { id: format!("{second}"), kind, daemon, at: at(second) })
+    };
+    let story = Story::new().failure(
+        100,
+        "no CNI configuration file in /etc/cni/net.d/. Has your network provider started?",
+    );
+    let report = story.with(start(105)).with(start(140)).report(at(200));
+    assert_eq!(
+        report.failures[0].expected_reason.as_deref(),
+        Some("multus-daemon restarted at 22:15:05Z")
+    );
+}
