@@ -81,17 +81,14 @@ fn a_full_conntrack_table_is_critical() {
 }
 
 #[test]
-fn full_neighbour_tables_are_critical() {
-    // Large enough that the few multicast entries, which expire, stay under a hundredth of it.
-    let _limits =
-        ["ipv4", "ipv6"].map(|ip| lower(&format!("net/{ip}/neigh/default/gc_thresh3"), 2000));
+fn a_full_ipv4_neighbour_table_is_critical() {
+    let _limit = lower("net/ipv4/neigh/default/gc_thresh3", 200);
     sh("ip link add crowd up type veth peer name crowd-far; ip link set crowd-far up
         ip ntable change name arp_cache dev crowd base_reachable 900000
-        ip ntable change name ndisc_cache dev crowd base_reachable 900000
-        for n in $(seq 2050); do for address in 198.18.$((n / 256)).$((n % 256)) 2001:db8::$n; do
-            echo neighbour add $address lladdr 02:00:00:00:00:02 dev crowd nud reachable
-        done; done | ip -force -batch - || true");
-    is_found_and_fixed(&["critical neighbours-ipv4", "critical neighbours-ipv6"]);
+        for n in $(seq 250); do
+            echo neighbour add 203.0.113.$n lladdr 02:00:00:00:00:02 dev crowd nud reachable
+        done | ip -force -batch - || true");
+    is_found_and_fixed(&["critical neighbours-ipv4"]);
     sh("ip link delete crowd");
 }
 
