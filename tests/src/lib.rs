@@ -13,6 +13,7 @@
 //!
 //! Everything here panics with a message when it fails, since its callers are tests.
 
+pub mod bench;
 mod control_plane;
 mod http;
 mod network;
@@ -27,6 +28,7 @@ mod report;
 mod sandbox;
 mod script;
 mod service;
+pub mod usage;
 mod wait;
 
 pub use control_plane::ControlPlane;

@@ -3,7 +3,7 @@
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-use crate::{NODE_ADDRESS, Node, Process, Sandbox, Signal, UPSTREAM_DNS, wait_for};
+use crate::{NODE_ADDRESS, Node, Process, Sandbox, Signal, UPSTREAM_DNS, wait_for, wait_until};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Service {
@@ -18,7 +18,7 @@ pub enum Service {
 }
 
 impl Service {
-    /// Where a stand-in daemon keeps its pod's `etc` and its script.
+    /// Where a stand-in daemon keeps its pod's `etc`, its `environment` and its script.
     pub fn pod_directory(self) -> &'static str {
         match self {
             Self::Multus => "/run/lab/multus-daemon",
@@ -59,6 +59,25 @@ impl Node {
         self.services.lock().unwrap().insert(service, Arc::new(process));
     }
 
+    /// A real journald, with its journal in memory.
+    pub fn start_journald(&self) -> Process {
+        self.write("/etc/machine-id", "0123456789abcdef0123456789abcdef\n");
+        self.write(
+            "/etc/systemd/journald.conf",
+            "[Journal]\nStorage=volatile\nReadKMsg=no\nAudit=\n",
+        );
+        self.sh("mkdir -p /run/systemd/journal /run/log/journal");
+        // journald wants to see cgroups. Mounted from a namespace of their own, the machine's keep their options.
+        self.sh("unshare --cgroup mount -t cgroup2 -o ro none /sys/fs/cgroup");
+        let journald = self.spawn(
+            self.command("/lib/systemd/systemd-journald").env("SYSTEMD_LOG_TARGET", "console"),
+        );
+        wait_until("journald listens", || {
+            self.try_sh("journalctl -q").stdout.contains("Journal started")
+        });
+        journald
+    }
+
     fn start_stand_in(&self, service: Service, name: &str) -> Process {
         let link = format!("{}/{name}", service.pod_directory());
         if !self.exists(&link) {
@@ -66,7 +85,10 @@ impl Node {
             self.enter(|| std::os::unix::fs::symlink(&self.stand_in, &link))
                 .expect("a link to the stand-in");
         }
-        let process = self.spawn(&mut self.command(link));
+        let variables = self.enter(|| std::fs::read_to_string(service.own_file("/environment")));
+        let variables = variables.unwrap_or_default();
+        let process = self
+            .spawn(self.command(link).envs(variables.lines().filter_map(|it| it.split_once('='))));
         process.wait_for_stderr("started");
         process
     }
@@ -99,6 +121,15 @@ impl Node {
     /// SIGSTOP: its sockets accept and nothing answers.
     pub fn freeze(&self, service: Service) {
         self.service(service).signal(Signal::SIGSTOP);
+    }
+
+    /// On an OpenShift node: the API, both nameservers, both CNI daemons and Open vSwitch.
+    pub fn hang_every_server(&self) {
+        use Service::*;
+        self.load_balancer().hang();
+        for service in [NodeDns, UpstreamDns, Multus, Ovn, Vswitchd, Ovsdb] {
+            self.freeze(service);
+        }
     }
 
     pub fn thaw(&self, service: Service) {

@@ -5,11 +5,13 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use podsonde_lab::{AGENT_TOKEN_FILE, Authority, Node, Process, READER_TOKEN_FILE, wait_until};
+use podsonde_lab::bench::{largest, median, target};
+use podsonde_lab::{
+    AGENT_TOKEN_FILE, Authority, Node, Process, READER_TOKEN_FILE, usage, wait_until,
+};
 use tokio::sync::watch;
 
 use crate::agents::Fleet;
-use crate::{spread, target, usage};
 
 const QUIET: Duration = Duration::from_secs(15);
 const STORM_SECONDS: u64 = 60;
@@ -19,6 +21,7 @@ const FAILURES: u64 = STORM_SECONDS * FAILURES_A_SECOND;
 const LOST: &str = "failures lost or stored twice";
 const MEMORY: &str = "peak memory, MiB";
 const STATUS: &str = "status in the storm, slowest, s";
+const WHOLE_STATUS: &str = "status -o json after the storm, s";
 
 type Figures = Vec<(&'static str, f64)>;
 
@@ -32,9 +35,9 @@ pub fn compare(sizes: &[usize]) {
             runs.iter().map(|run| format!("{:10.2}", run[row].1)).collect::<String>()
         );
     }
-    for (name, limit) in [(LOST, 0.0), (MEMORY, 256.0), (STATUS, 1.0)] {
+    for (name, limit) in [(LOST, 0.0), (MEMORY, 256.0), (STATUS, 1.0), (WHOLE_STATUS, 1.0)] {
         let figures = runs.iter().flatten().filter(|(row, _)| *row == name);
-        target(name, figures.fold(0.0, |worst, (_, figure)| figure.max(worst)), limit);
+        target(name, largest(figures.map(|(_, figure)| *figure)), limit);
     }
 }
 
@@ -79,7 +82,6 @@ fn measure(agents: usize) -> Figures {
     let db = rusqlite::Connection::open(data.path().join("collector.db"));
     let stored: u32 =
         db.and_then(|db| db.query_row(count, [], |row| row.get(0))).expect("the store");
-    let (median, slowest) = spread(waits);
     vec![
         ("agents", agents as f64),
         ("failures sent", FAILURES as f64),
@@ -89,10 +91,10 @@ fn measure(agents: usize) -> Figures {
         (MEMORY, memory),
         ("cores when quiet", quiet_cpu / QUIET.as_secs_f64()),
         ("cores in the storm", storm_cpu),
-        ("status in the storm, median, s", median),
-        (STATUS, slowest),
+        ("status in the storm, median, s", median(waits.clone())),
+        (STATUS, largest(waits)),
         ("status -o json when quiet, s", quiet_json),
-        ("status -o json after the storm, s", storm_json),
+        (WHOLE_STATUS, storm_json),
     ]
 }
 

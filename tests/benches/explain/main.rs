@@ -7,6 +7,7 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::process::Command;
 
+use podsonde_lab::bench::target;
 use podsonde_lab::{data, podsonde_binary};
 use serde_json::Value;
 
@@ -102,11 +103,6 @@ fn main() {
     // A journal of little but failures, which fills everything that is kept.
     let (_, small) = measure(megabytes / 10, 6);
     let (_, large) = measure(megabytes, 6);
-    let verdict = |holds| if holds { "holds" } else { "MISSED" };
-    println!("{:6}  time within 5x that of grep: {ratio:.1}x", verdict(ratio <= 5.0));
-    println!(
-        "{:6}  flat memory: {:.2}x for ten times the input",
-        verdict(large <= 1.2 * small),
-        large / small
-    );
+    target("time, as a multiple of grep's", ratio, 5.0);
+    target("memory for ten times the input, as a factor", large / small, 1.2);
 }

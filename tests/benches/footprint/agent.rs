@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, VecDeque};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use podsonde_lab::bench::target;
 use podsonde_lab::{
     AGENT_TOKEN_FILE, COLLECTOR_URL, Node, Pod, Process, Reply, Service, podsonde_binary, program,
-    wait_until,
+    usage, wait_until,
 };
 
-use crate::{add_pod_veths, plug_into_ovs, target, usage};
+use crate::{add_pod_veths, plug_into_ovs};
 
 const PODS: u32 = 500;
 const SCRAPE: Duration = Duration::from_secs(15);
@@ -36,12 +37,7 @@ struct Cost {
 
 /// A real node's journal is never still, and each change costs the agent a run of `journalctl`.
 fn start_busy_journal(node: &Node) -> [Process; 2] {
-    node.sh(r"mkdir -p /run/systemd/journal /run/log/journal; printf '%032d\n' 1 > /etc/machine-id
-        printf '[Journal]\nStorage=volatile\nReadKMsg=no\nAudit=\n' > /etc/systemd/journald.conf");
-    // journald exits without cgroups. Mounted from a namespace of their own, the machine's stay as they are.
-    node.sh("unshare --cgroup mount -t cgroup2 -o ro none /sys/fs/cgroup");
-    let journald = node.spawn(&mut node.command("/lib/systemd/systemd-journald"));
-    wait_until("journald", || node.try_sh("journalctl -q").stdout.contains("Journal started"));
+    let journald = node.start_journald();
     let chatter = "while echo all is well; do sleep 1; done";
     [journald, node.spawn(node.command("systemd-cat").args(["sh", "-c", chatter]))]
 }

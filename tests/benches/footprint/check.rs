@@ -1,8 +1,9 @@
 //! `check` and the commands that an engineer would type instead, at three sizes of node.
 
+use podsonde_lab::bench::{self, target};
 use podsonde_lab::{API_NAME, NODE_ADDRESS, Node, UPSTREAM_DNS, podsonde_binary};
 
-use crate::{add_pod_veths, plug_into_ovs, target};
+use crate::{add_pod_veths, plug_into_ovs};
 
 const RUNS: usize = 15;
 
@@ -22,11 +23,7 @@ fn time(node: &Node, script: &str) -> Time {
 }
 
 fn median(runs: &[Time]) -> Time {
-    let middle = |of: fn(&Time) -> f64| {
-        let mut values: Vec<_> = runs.iter().map(of).collect();
-        values.sort_by(f64::total_cmp);
-        values[values.len() / 2]
-    };
+    let middle = |of: fn(&Time) -> f64| bench::median(runs.iter().map(of));
     Time { wall: middle(|run| run.wall), cpu: middle(|run| run.cpu) }
 }
 

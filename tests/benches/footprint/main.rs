@@ -4,11 +4,10 @@
 
 mod agent;
 mod check;
-mod usage;
 
 use std::ops::Range;
 
-use podsonde_lab::Node;
+use podsonde_lab::{Node, bench};
 
 /// OVN names a pod's veth after the first 15 characters of its sandbox id.
 fn veth_name(index: u32) -> String {
@@ -38,14 +37,8 @@ fn plug_into_ovs(node: &Node, indexes: Range<u32>) {
     }
 }
 
-fn target(what: &str, figure: f64, limit: f64) {
-    let verdict = if figure <= limit { "holds" } else { "MISSED" };
-    println!("{verdict:6}  {what}: {figure:.2} (at most {limit})");
-}
-
 fn main() {
-    // `cargo bench` adds `--bench`.
-    let arguments: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let arguments = bench::arguments();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [] => {
             agent::at_rest();
@@ -57,6 +50,5 @@ fn main() {
         ["soak", minutes] => agent::soak(minutes.parse().expect("a whole number of minutes")),
         _ => panic!("expected agent, check or soak [MINUTES], not {arguments:?}"),
     }
-    let load = std::fs::read_to_string("/proc/loadavg").expect("the load average");
-    println!("load average at the end: {}", load.split(' ').next().unwrap_or_default());
+    bench::print_load();
 }

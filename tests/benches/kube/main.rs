@@ -7,13 +7,10 @@
 mod installation;
 #[path = "../../scenarios/kube/reports.rs"]
 mod reports;
-#[allow(dead_code, reason = "the footprint benchmark uses the rest")]
-#[path = "../footprint/usage.rs"]
-mod usage;
 
 use std::time::{Duration, Instant};
 
-use podsonde_lab::{AGENT_TOKEN_FILE, COLLECTOR_URL, ControlPlane, Node};
+use podsonde_lab::{AGENT_TOKEN_FILE, COLLECTOR_URL, ControlPlane, Node, bench, usage};
 use serde_json::{Value, json};
 
 use self::installation::Installation;
@@ -65,10 +62,9 @@ fn main() {
         ("pods asked for, a second", (after[0] - before[0]) / seconds, 20.5),
         ("Events written, a second", (after[1] - before[1]) / seconds, 5.0 + 25.0 / seconds),
     ] {
-        let verdict = if figure <= limit { "holds" } else { "MISSED" };
-        println!("{verdict:6}  {what}: {figure:.1} (at most {limit:.1})");
+        bench::target(what, figure, limit);
     }
-    print!("load average: {}", std::fs::read_to_string("/proc/loadavg").expect("the load average"));
+    bench::print_load();
 }
 
 fn name(number: usize) -> String {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use podsonde_lab::{MULTUS_CONFIG, Node, Reply, Service};
+use podsonde_lab::{MULTUS_CONFIG, Node, Reply, Service, bench};
 
 const ROUNDS: usize = 5;
 
@@ -18,13 +18,9 @@ fn delay(cause: impl FnOnce(), shows: impl Fn() -> bool) -> Duration {
 }
 
 fn report(what: &str, limit_seconds: f64, delays: impl Iterator<Item = Duration>) {
-    let mut delays: Vec<f64> = delays.map(|delay| delay.as_secs_f64()).collect();
-    delays.sort_by(f64::total_cmp);
-    let (median, worst) = (delays[delays.len() / 2], delays[delays.len() - 1]);
-    let verdict = if worst <= limit_seconds { "holds" } else { "MISSED" };
-    println!(
-        "{verdict:6}  {what}: median {median:.2} s, worst {worst:.2} s (at most {limit_seconds} s)"
-    );
+    let delays: Vec<f64> = delays.map(|delay| delay.as_secs_f64()).collect();
+    let what = format!("{what}, s: median {:.2}, worst", bench::median(delays.clone()));
+    bench::target(&what, bench::largest(delays), limit_seconds);
 }
 
 fn main() {
@@ -75,17 +71,7 @@ fn main() {
     report("failed ADD, to its root cause in status", 3.0, in_status);
 
     agent.stop();
-    node.load_balancer().hang();
-    for service in [
-        Service::NodeDns,
-        Service::UpstreamDns,
-        Service::Multus,
-        Service::Ovn,
-        Service::Vswitchd,
-        Service::Ovsdb,
-    ] {
-        node.freeze(service);
-    }
+    node.hang_every_server();
     let meets_the_hang = || {
         let report = node.check(&[]);
         assert!(report.has("cni-timeout") && report.has("ovs-down"), "{report}");

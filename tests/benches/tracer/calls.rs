@@ -8,10 +8,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use nix::sched::{CloneFlags, setns};
+use podsonde_lab::bench::{claim, median};
 use podsonde_lab::{MULTUS_CONFIG, Node, Pod, Process, Signal, wait_until};
 use serde_json::{Value, json};
 
-use crate::{interleaved, median, target};
+use crate::interleaved;
 
 const AT_ONCE: usize = 64;
 
@@ -53,7 +54,7 @@ pub fn bridge_add() {
     if (control / untraced - 1.0).abs() > 0.025 {
         return println!("  inconclusive: the noise is over half of the 5% that is to be shown");
     }
-    target("a traced ADD takes at most 1.05x", traced / untraced <= 1.05);
+    claim("a traced ADD takes at most 1.05x", traced / untraced <= 1.05);
 }
 
 /// Each is a shim and its delegate: the lab's stand-ins for Multus and OVN.
@@ -121,7 +122,7 @@ pub fn burst(count: usize) {
     println!("  {} whole, {} not, {lost} events lost", pods.len(), wrong.len());
     println!("  resident {resident} KiB, peak at start {peak} KiB");
     wrong.iter().take(3).for_each(|call| println!("  not whole: {call}"));
-    target(
+    claim(
         "none lost, none given to the wrong pod",
         pods.len() == count && wrong.is_empty() && lost == 0,
     );
@@ -146,5 +147,5 @@ pub fn overflow() {
         resident.push(memory_kib(&trace, "VmRSS"));
         println!("  {lost} events lost, resident {} KiB", resident[resident.len() - 1]);
     }
-    target("loss is counted and memory stays flat", resident[3] <= resident[0] + 512);
+    claim("loss is counted and memory stays flat", resident[3] <= resident[0] + 512);
 }

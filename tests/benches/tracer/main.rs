@@ -5,7 +5,7 @@
 mod calls;
 mod syscalls;
 
-use podsonde_lab::{Node, Process};
+use podsonde_lab::{Node, Process, bench};
 
 fn main() {
     let node = Node::bare();
@@ -18,7 +18,7 @@ fn main() {
         if emulated { ", EMULATED" } else { "" },
         node.sh("cut -d' ' -f1 /proc/loadavg").trim(),
     );
-    let parts: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let parts = bench::arguments();
     let wanted = |part: &str| parts.is_empty() || parts.iter().any(|chosen| chosen == part);
     if wanted("counters") && fentry {
         syscalls::count_program_runs(&node);
@@ -35,15 +35,6 @@ fn main() {
     if wanted("overflow") && !emulated {
         calls::overflow();
     }
-}
-
-fn median(mut samples: Vec<f64>) -> f64 {
-    samples.sort_by(f64::total_cmp);
-    samples[samples.len() / 2]
-}
-
-fn target(claim: &str, holds: bool) {
-    println!("  {}: {claim}", if holds { "holds" } else { "MISSED" });
 }
 
 /// Starts something that traces, or nothing.

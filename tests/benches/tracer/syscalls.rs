@@ -6,9 +6,10 @@ use std::os::fd::{FromRawFd, OwnedFd};
 use std::time::Duration;
 
 use nix::time::{ClockId, clock_gettime};
+use podsonde_lab::bench::{claim, median};
 use podsonde_lab::{Node, Process};
 
-use crate::{Start, interleaved, median, target};
+use crate::{Start, interleaved};
 
 const CALLS: u32 = 20_000;
 const BATCHES: usize = 15;
@@ -65,7 +66,7 @@ pub fn compare(node: &Node, fentry: bool, rounds: usize) {
     let starts: Vec<Start> = contenders.iter().map(|(_, start)| *start).collect();
     let medians: Vec<[f64; 2]> = interleaved(rounds, &starts, || [cost(&getppid), cost(&read)])
         .iter()
-        .map(|samples| [0, 1].map(|call| median(samples.iter().map(|pair| pair[call]).collect())))
+        .map(|samples| [0, 1].map(|call| median(samples.iter().map(|pair| pair[call]))))
         .collect();
     println!("Another process's system calls, ns each (median of {rounds} rounds):");
     for ((name, _), [getppid, read]) in contenders.iter().zip(&medians) {
@@ -78,8 +79,8 @@ pub fn compare(node: &Node, fentry: bool, rounds: usize) {
     }
     let noise = (medians[0][0] - medians[1][0]).abs();
     for (call, name) in ["getppid", "read"].into_iter().enumerate() {
-        let claim = format!("in tracepoint mode, {name} pays no more than under bpftrace");
-        target(&claim, medians[2][call] <= medians[3][call] + noise);
+        let what = format!("in tracepoint mode, {name} pays no more than under bpftrace");
+        claim(&what, medians[2][call] <= medians[3][call] + noise);
     }
 }
 
@@ -132,7 +133,7 @@ pub fn count_program_runs(node: &Node) {
         runs_per_call("open", &|| drop(File::open("/dev/null"))),
     ];
     let read = runs_per_call("read", &reader());
-    target(
+    claim(
         "no program runs on other system calls",
         others.iter().all(|&runs| runs < 0.01) && read >= 1.0,
     );

@@ -1,6 +1,6 @@
 //! What `check` says when it cannot see: unknown is never healthy.
 
-use podsonde_lab::{Node, Report, Service};
+use podsonde_lab::{Node, Report};
 
 use super::assert_says;
 
@@ -72,17 +72,7 @@ fn a_mounted_host_root_is_read_with_its_own_absolute_links() {
 #[test]
 fn with_every_server_hung_each_source_still_reports() {
     let node = Node::openshift();
-    node.load_balancer().hang();
-    for service in [
-        Service::NodeDns,
-        Service::UpstreamDns,
-        Service::Multus,
-        Service::Ovn,
-        Service::Vswitchd,
-        Service::Ovsdb,
-    ] {
-        node.freeze(service);
-    }
+    node.hang_every_server();
     let report = node.check(&[]);
     for cause in ["api-dns-failure", "cni-timeout", "ovs-down"] {
         assert!(report.has(cause), "no {cause}: {report}");

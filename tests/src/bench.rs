@@ -1,0 +1,30 @@
+//! What the benchmarks share: their arguments, medians, and the line that judges a figure.
+
+/// The arguments, without the `--bench` that cargo adds.
+pub fn arguments() -> Vec<String> {
+    std::env::args().skip(1).filter(|word| word != "--bench").collect()
+}
+
+pub fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
+    let mut samples = Vec::from_iter(samples);
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
+}
+
+pub fn largest(samples: impl IntoIterator<Item = f64>) -> f64 {
+    samples.into_iter().fold(0.0, f64::max)
+}
+
+pub fn claim(what: &str, holds: bool) {
+    println!("{:6}  {what}", if holds { "holds" } else { "MISSED" });
+}
+
+pub fn target(what: &str, figure: f64, limit: f64) {
+    claim(&format!("{what}: {figure:.2} (at most {limit:.2})"), figure <= limit);
+}
+
+/// Figures from a busy machine mean little, so each run says how busy it was.
+pub fn print_load() {
+    let load = std::fs::read_to_string("/proc/loadavg").expect("the load average");
+    println!("load average: {}", load.split(' ').next().unwrap_or_default());
+}
