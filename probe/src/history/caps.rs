@@ -47,6 +47,8 @@ impl Caps {
             let (namespace, count) = match &tenant {
                 Some((name, bytes)) if *bytes > quarter => (name.as_str(), &mut dropped.namespace),
                 _ if used_bytes(db)? <= self.bytes => return Ok(dropped),
+                // The rest of the file is not entries, so removing them would not make room.
+                _ if entry_bytes(db)? <= quarter => return Ok(dropped),
                 Some((name, _)) if own_bytes(db)? <= quarter => (name.as_str(), &mut dropped.size),
                 _ => ("", &mut dropped.size),
             };
@@ -92,6 +94,10 @@ fn largest_tenant(db: &Connection) -> rusqlite::Result<Option<(String, i64)>> {
     db.prepare_cached("SELECT * FROM shares WHERE namespace <> '' ORDER BY bytes DESC LIMIT 1")?
         .query_row([], |row| Ok((row.get(0)?, row.get(1)?)))
         .optional()
+}
+
+fn entry_bytes(db: &Connection) -> rusqlite::Result<i64> {
+    db.prepare_cached("SELECT coalesce(sum(bytes), 0) FROM shares")?.query_row([], |row| row.get(0))
 }
 
 fn own_bytes(db: &Connection) -> rusqlite::Result<i64> {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use ring::rand::{SecureRandom, SystemRandom};
@@ -135,7 +135,7 @@ impl Log {
         })?;
         let mut log =
             Self { path: dir.join(layout.file), _lock: Some(lock), ..Self::in_memory(layout)? };
-        match connect(&log.path, layout) {
+        match connect_to_file(&log.path, layout) {
             Err(error) if error.is_corruption() => log.start_afresh(&error)?,
             connected => log.db = connected?,
         }
@@ -194,12 +194,20 @@ impl Log {
             // A clean close has removed them already.
             let _ = fs::remove_file(beside(journal));
         }
-        self.db = connect(&self.path, self.layout)?;
+        self.db = connect_to_file(&self.path, self.layout)?;
         self.opening = random_id();
         let repair = format!("replaced a corrupt store, kept as {} ({error})", kept.display());
         tracing::warn!("{repair}");
         self.repair = Some(repair);
         Ok(())
+    }
+}
+
+/// The directory may be open to all, as the kubelet makes it. SQLite's own files take this one's mode.
+fn connect_to_file(path: &Path, layout: Layout) -> Result<Connection, Error> {
+    match File::options().write(true).create_new(true).mode(0o600).open(path).map(drop) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(Error::io(path)(error)),
+        _ => connect(path, layout),
     }
 }
 

@@ -165,6 +165,16 @@ fn a_record_that_no_longer_parses_is_kept_and_reported() {
 }
 
 #[test]
+fn no_other_user_can_read_a_store() {
+    use std::os::unix::fs::PermissionsExt;
+    let (dir, _writer) = store_of(&[gap(1, 2)]);
+    let mode =
+        |file: std::io::Result<fs::DirEntry>| file.unwrap().metadata().unwrap().permissions();
+    let modes = fs::read_dir(dir.path()).unwrap().map(|file| mode(file).mode() & 0o777);
+    assert_eq!(modes.collect::<Vec<_>>(), [0o600; 3]);
+}
+
+#[test]
 fn a_store_has_one_writer() {
     let (dir, _first) = store_of(&[]);
     assert!(matches!(Log::open(dir.path(), LAYOUT), Err(Error::Locked(_))));

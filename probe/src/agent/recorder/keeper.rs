@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use jiff::SignedDuration;
+use jiff::Timestamp;
 use rusqlite::Connection;
 use serde_json::value::RawValue;
 use tokio::sync::{oneshot, watch};
@@ -16,7 +16,7 @@ use crate::history::caps::Caps;
 use crate::history::log::{self, Error, Log, Row};
 use crate::history::{self, LAYOUT, OUTCOMES, RECORDS};
 use crate::model::observation::{Reading, State, Unseen};
-use crate::{clock, wire};
+use crate::wire;
 
 const WEEK: Duration = Duration::from_secs(7 * 86400);
 /// With one commit and the write-ahead log, this stays within 64 MiB.
@@ -145,7 +145,8 @@ impl Store {
 
     fn load(&mut self) -> Result<Stored, Error> {
         self.log = Log::open(&self.dir, LAYOUT)?;
-        let since = clock::now().shifted(SignedDuration::from_hours(-24)).wall;
+        // However old: they show how long nothing was watching, and which findings are still open.
+        let since = Timestamp::MIN;
         let (records, outcomes) = self.log.transact(|db| {
             let records = history::load(db, RECORDS, since, LOAD_BYTES)?;
             Ok((records, history::load(db, OUTCOMES, since, LOAD_BYTES)?))
@@ -210,7 +211,10 @@ impl Store {
 
     fn leave_disk(&mut self, error: &Error) {
         tracing::warn!("{error}; keeping recent history in memory");
-        if let Ok(log) = Log::in_memory(LAYOUT) {
+        // A full disk can still be read, and the collector may lack these.
+        let recent = self.log.transact(newest_outcomes).unwrap_or_default();
+        if let Ok(mut log) = Log::in_memory(LAYOUT) {
+            let _ = log.transact(|db| append(db, &recent, IN_MEMORY, self.written));
             self.log = log;
         }
         self.fault = Some((error.to_string(), Instant::now()));
@@ -267,6 +271,22 @@ fn all_rows(db: &Connection) -> rusqlite::Result<Vec<Row>> {
     db.prepare(&all)?.query_map([], Row::read)?.collect()
 }
 
+/// Oldest first.
+fn newest_outcomes(db: &Connection) -> rusqlite::Result<Vec<Row>> {
+    let all = format!("SELECT {} FROM entries WHERE owner = ? ORDER BY seq DESC", Row::COLUMNS);
+    let (mut rows, mut bytes) = (Vec::new(), 0);
+    for row in db.prepare(&all)?.query_map([OUTCOMES], Row::read)? {
+        let row = row?;
+        bytes += row.body.len();
+        if bytes > LOAD_BYTES {
+            break;
+        }
+        rows.push(row);
+    }
+    rows.reverse();
+    Ok(rows)
+}
+
 fn outcomes_after(db: &Connection, after: i64) -> rusqlite::Result<Vec<wire::Entry>> {
     let mut query = db.prepare_cached(
         "SELECT seq, key, body FROM entries WHERE seq > ? AND owner = ? ORDER BY seq",
@@ -284,4 +304,42 @@ fn outcomes_after(db: &Connection, after: i64) -> rusqlite::Result<Vec<wire::Ent
         entries.push(wire::Entry { seq: row.get(0)?, key, outcome });
     }
     Ok(entries)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::lifecycle::Gap;
+    use crate::model::stamp::Stamp;
+    use crate::model::timeline::Record;
+
+    /// A store whose newest record and outcome are from long ago.
+    fn old_store(dir: &Path) -> (Store, Stored) {
+        let (mut store, _) = Store::open(dir, Arc::default()).unwrap();
+        let then = Timestamp::UNIX_EPOCH;
+        let gap = Gap { from: Stamp::from_wall(then), until: Stamp::from_wall(then) };
+        let mut rows = vec![Row::of_record(&Record::Gap(gap), then).unwrap()];
+        rows.extend(wire::tests::sample().1.iter().map(|outcome| {
+            let body = serde_json::to_string(outcome).unwrap();
+            Row { time: 0, ..Row::of_outcome(OUTCOMES, outcome, body, then) }
+        }));
+        store.write(&rows).unwrap();
+        drop(store);
+        Store::open(dir, Arc::default()).unwrap()
+    }
+
+    #[test]
+    fn the_newest_history_is_loaded_however_long_the_agent_was_down() {
+        let (_, stored) = old_store(tempfile::tempdir().unwrap().path());
+        assert_eq!((stored.records.len(), stored.outcomes), (1, wire::tests::sample().1));
+    }
+
+    #[test]
+    fn what_was_committed_can_still_be_delivered_when_the_disk_fails() {
+        let dir = tempfile::tempdir().unwrap();
+        let (mut store, stored) = old_store(dir.path());
+        store.leave_disk(&Error::Locked(dir.path().to_owned()));
+        let epoch = store.log.opening().to_owned();
+        assert_eq!(store.read(&epoch, 0).len(), stored.outcomes.len());
+    }
 }

@@ -85,7 +85,7 @@ impl Recorder {
     }
 }
 
-/// The last day of history, or as much of its newest part as is safe to hold in memory.
+/// As much of the newest history as is safe to hold in memory.
 #[derive(Default)]
 pub struct Stored {
     pub records: Vec<Record>,
