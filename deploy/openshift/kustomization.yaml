@@ -5,8 +5,11 @@ resources:
   - ../monitoring/alerts
   - constraints.yaml
   - monitoring.yaml
+# One object a file: the kustomize inside older releases of oc takes no more.
 patches:
-  - path: patches.yaml
+  - path: patches/namespace.yaml
+  - path: patches/agent.yaml
+  - path: patches/collector.yaml
 labels:
   - pairs:
       app.kubernetes.io/name: podsonde

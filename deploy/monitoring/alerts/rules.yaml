@@ -10,7 +10,9 @@ spec:
         # agent's pod. The collector's cluster-wide findings count as one more instance.
         - record: instance_cause_severity:podsonde_finding:max
           expr: |
-            max by (namespace, instance, cause, severity) (podsonde_finding{severity!="info"})
+            max by (namespace, instance, cause, severity) (
+              podsonde_finding{severity!="info"} unless on (instance, cause) podsonde_consequence
+            )
             or
             max by (namespace, cause, severity) (podsonde_cluster_finding{severity!="info"} > 0)
 

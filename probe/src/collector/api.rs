@@ -25,6 +25,9 @@ use crate::model::outcome::Outcome;
 use crate::model::report::{Failure, Report, SCHEMA, Verdict};
 
 const METRICS: &str = "/metrics";
+const HEALTH: &str = "/healthz";
+/// Those that need no token.
+pub const OPEN_ROUTES: [&str; 2] = [HEALTH, route::SCHEMA];
 pub const USUAL_PAGE: u32 = 100;
 pub const MAX_PAGE: u32 = 500;
 pub const MAX_BRIEF_PAGE: u32 = 5000;
@@ -65,7 +68,7 @@ pub fn routes(collector: &Arc<Collector>) -> Router<Arc<Collector>> {
         .route(METRICS, get(scrape))
         .route_layer(middleware::from_fn_with_state(collector.clone(), admit))
         .route(route::SCHEMA, get(async || Json(openapi::document())))
-        .route("/healthz", get(async || "ok\n"))
+        .route(HEALTH, get(async || "ok\n"))
         .fallback(async || {
             Refusal::new(StatusCode::NOT_FOUND, format!("no such route; see {}", route::SCHEMA))
         })

@@ -63,7 +63,7 @@ pub trait Cluster: Send + Sync {
         permission: Permission,
     ) -> BoxFuture<'a, Result<(), Denial>>;
 
-    /// The keys in the Secret, which is made from `fresh` if there is none. Called every minute.
+    /// The keys in the Secret, which gets `fresh` if it is empty. Called every minute.
     fn keys(&self, fresh: Keys) -> BoxFuture<'_, anyhow::Result<Keys>>;
 
     /// Sets `url` and `ca.crt` in the agents' ConfigMap. Called every minute.

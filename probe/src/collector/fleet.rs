@@ -172,6 +172,10 @@ impl Fleet {
         known.map(|known| known.contact = contact).is_some()
     }
 
+    pub fn count(&self) -> usize {
+        locked(&self.0).len()
+    }
+
     pub fn snapshot(&self) -> BTreeMap<String, Known> {
         locked(&self.0).clone()
     }

@@ -12,12 +12,12 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::Collector;
 use super::fleet::{Contact, Summary};
 use super::listener::Peer;
 use super::rate::Rate;
 use super::refusal::Refusal;
 use super::tables::Delivery;
+use super::{Collector, shorten};
 use crate::history::log::Row;
 use crate::model::outcome::Outcome;
 use crate::model::report::Failure;
@@ -102,7 +102,8 @@ async fn accept(collector: &Collector, batch: Batch) -> Result<Ack, Refusal> {
     let has_state = collector.fleet.confirm(&node, &state, contact);
     let (rows, kinds): (_, Vec<_>) =
         entries.into_iter().map(|entry| read(entry, &node, sent)).unzip();
-    let report = report.map(Into::into);
+    let budget = shorten::budget(collector.store_bytes, collector.fleet.count());
+    let report = report.map(|report| shorten::report(report, budget));
     let delivery = Delivery { node, current: has_state, state, report, epoch, after, rows };
     let applied = collector.store.write(delivery).await;
     let counters = &collector.counters;

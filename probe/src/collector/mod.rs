@@ -4,6 +4,7 @@ mod access;
 mod api;
 pub mod cluster;
 mod compare;
+mod connections;
 mod fleet;
 mod identity;
 mod ingest;
@@ -13,6 +14,7 @@ mod metrics;
 mod openapi;
 mod rate;
 mod refusal;
+mod shorten;
 mod store;
 mod tables;
 mod turn;
@@ -29,9 +31,9 @@ use tokio::sync::Semaphore;
 
 use self::access::{Access, Agents, TokenFile};
 use self::cluster::Cluster;
+use self::connections::Connections;
 use self::fleet::{Contact, Fleet, Summary};
 use self::identity::Identity;
-use self::listener::Connections;
 use self::rate::Rate;
 use self::store::Store;
 use crate::history::caps::Caps;
@@ -64,8 +66,9 @@ struct Collector {
     access: Access,
     fleet: Arc<Fleet>,
     store: Store,
+    store_bytes: i64,
     counters: metrics::Counters,
-    connections: Connections,
+    connections: Arc<Connections>,
     ingest: ingest::Limits,
     reads: Rate<IpAddr>,
     readers: Semaphore,
@@ -120,6 +123,7 @@ async fn start(options: Options) -> anyhow::Result<(Arc<Collector>, impl Future<
         access: Access::new(agents, readers),
         fleet: recall(&store).await,
         store,
+        store_bytes: caps.bytes,
         counters: metrics::Counters::default(),
         connections: Connections::new(max_connections),
         ingest: ingest::Limits::default(),

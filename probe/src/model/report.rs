@@ -109,6 +109,17 @@ pub struct Finding {
     pub caused_by: Option<String>,
 }
 
+impl Finding {
+    /// Whether one of `findings` causes it, holds, and is as severe, so that it needs no alarm of its own.
+    pub fn is_consequence(&self, findings: &[Self]) -> bool {
+        findings.iter().any(|other| {
+            self.caused_by.as_ref() == Some(&other.id)
+                && other.until.is_none()
+                && other.severity <= self.severity
+        })
+    }
+}
+
 /// A pod's failed attempts at a sandbox that share a cause.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {

@@ -36,6 +36,7 @@ pub struct Metrics {
     registry: Mutex<Registry>,
     verdict: Gauges,
     findings: Gauges,
+    consequences: Gauges,
     bond_members: Gauges,
     dns: Gauges,
     sources: Gauges,
@@ -64,6 +65,11 @@ impl Default for Metrics {
         let metrics = Self {
             verdict: add(to, "verdict", "1 for the node's verdict, 0 for the others"),
             findings: add(to, "finding", "1 while a finding holds"),
+            consequences: add(
+                to,
+                "consequence",
+                "1 while a cause only follows from another finding",
+            ),
             bond_members: add(to, "bond_member_up", "Whether an uplink bond can use a member"),
             dns: add(to, "api_dns_up", "Whether the host or a CNI daemon resolves the API's name"),
             sources: add(to, "source_up", "Whether a source that applies here can be read"),
@@ -111,6 +117,13 @@ impl Metrics {
             )
         });
         replace(&self.findings, findings);
+        let follows = |cause| {
+            let mut findings = holding.iter().filter(|finding| finding.cause == cause);
+            findings.all(|finding| finding.is_consequence(&report.findings))
+        };
+        let causes = holding.iter().take(MAX_FINDINGS).map(|finding| finding.cause);
+        let consequences = causes.filter(|&cause| follows(cause));
+        replace(&self.consequences, consequences.map(|it| (labels([("cause", it.id())]), true)));
 
         let members = report.uplinks.iter().flat_map(bond_members);
         replace(&self.bond_members, members.take(MAX_BOND_MEMBERS));

@@ -73,6 +73,21 @@ tests:
         values: 0+60x90
     promql_expr_test: *quiet
 
+  - name: a fault pages for its cause, and not for what follows from it
+    interval: 1m
+    input_series:
+      - series: podsonde_finding{instance="a",cause="bond-down",severity="critical"}
+        values: 1x90
+      - series: podsonde_finding{instance="a",cause="api-unreachable",severity="critical"}
+        values: 1x90
+      - series: podsonde_consequence{instance="a",cause="api-unreachable"}
+        values: 1x90
+    promql_expr_test:
+      - expr: count by (cause) (count_over_time(ALERTS{alertstate="firing"}[2h]))
+        eval_time: 90m
+        exp_samples:
+          - {labels: '{cause="bond-down"}', value: 1}
+
   - name: a silent agent warns once, and does not page
     interval: 1m
     input_series:

@@ -1,5 +1,6 @@
 //! Who may do what, and how much of it.
 
+use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use podsonde_lab::{Authority, wait_until};
@@ -7,6 +8,15 @@ use podsonde_lab::{Authority, wait_until};
 use super::*;
 
 const STATUS: &str = "/api/v1/status";
+
+/// Sends raw text, and gives the reply's status with the connection still open.
+fn send(host: &Node, text: &str) -> (String, TcpStream) {
+    let mut stream = host.enter(|| TcpStream::connect("127.0.0.1:9748")).unwrap();
+    stream.write_all(text.as_bytes()).unwrap();
+    let mut start = [0; "HTTP/1.1 200".len()];
+    stream.read_exact(&mut start).unwrap();
+    (String::from_utf8_lossy(&start[9..]).into_owned(), stream)
+}
 
 #[test]
 fn an_agent_cannot_read_and_a_reader_cannot_report() {
@@ -143,13 +153,39 @@ fn one_connection_carries_batches_and_other_requests_in_any_order() {
 }
 
 #[test]
-fn a_connection_beyond_the_limit_is_told_so_and_served_once_there_is_room() {
+fn idle_strangers_give_way_and_a_connection_beyond_the_limit_is_told_so() {
     let host = Node::bare();
     let _collector = host.start_collector(&["--max-connections", "3"]);
     let ask = || request(&host, READER_TOKEN_FILE, STATUS, None);
-    let held: Vec<_> =
-        (0..3).map(|_| host.enter(|| TcpStream::connect("127.0.0.1:9748")).unwrap()).collect();
+    let _strangers = [(); 3].map(|()| send(&host, "GET /healthz HTTP/1.1\r\n\r\n"));
+    assert_eq!(ask().status, 200);
+
+    let token = host.read(READER_TOKEN_FILE);
+    let read = format!("GET {STATUS} HTTP/1.1\r\nAuthorization: Bearer {}\r\n\r\n", token.trim());
+    let held = [(); 3]
+        .map(|()| wait_for_value("room", || send(&host, &read), |(status, _)| status == "200"));
     assert_refused(ask(), 503, "the limit is 3");
     drop(held);
     wait_until("room", || ask().status == 200);
+}
+
+#[test]
+fn long_headers_a_stalled_body_and_a_flood_of_reads_are_refused() {
+    let host = Node::bare();
+    let _collector = host.start_collector(&[]);
+    let long = format!("GET /healthz HTTP/1.1\r\nPadding: {}\r\n\r\n", "x".repeat(17 << 10));
+    assert_eq!(send(&host, &long).0, "431");
+
+    let bearer = |file| format!("Authorization: Bearer {}", host.read(file).trim());
+    let stalled = format!(
+        "POST /agent/v1/batch HTTP/1.1\r\n{}\r\nContent-Length: 9\r\n\r\n{{",
+        bearer(AGENT_TOKEN_FILE)
+    );
+    assert_eq!(send(&host, &stalled).0, "408");
+
+    let flood = format!(
+        "curl -s -H '{}' '{COLLECTOR_URL}/api/v1/nodes?after=[1-1500]'",
+        bearer(READER_TOKEN_FILE)
+    );
+    wait_until("a refusal of the rate", || host.sh(&flood).contains("100 a second"));
 }

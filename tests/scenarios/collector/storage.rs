@@ -115,3 +115,23 @@ fn a_corrupt_store_is_replaced_under_a_new_id_and_a_newer_one_is_refused() {
         "{refused}"
     );
 }
+
+#[test]
+fn long_reports_from_many_nodes_push_out_no_history() {
+    let host = Node::bare();
+    let _collector = host.start_collector(&["--max-store-mib", "2"]);
+    deliver(&host, &batch("worker-2"));
+    for round in 0..2 {
+        for number in 0..20 {
+            let mut long = batch(&format!("busy-{number}"));
+            (long["state"], long["entries"]) = (json!(round.to_string()), json!([]));
+            long["report"]["failures"] = vec![long["report"]["failures"][0].take(); 400].into();
+            assert_eq!(accepted(post(&host, &long))["has_state"], true);
+        }
+    }
+    assert_eq!(timeline(&host, "worker-2").len(), 4);
+    let node = get(&host, "/api/v1/nodes/busy-0");
+    let stored = node["report"]["failures"].as_array().unwrap().len();
+    assert!((20..100).contains(&stored), "{stored}");
+    assert_eq!(node["status"]["failures_omitted"], 380);
+}

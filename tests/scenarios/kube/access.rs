@@ -3,7 +3,7 @@
 use podsonde_lab::{ControlPlane, wait_until};
 use serde_json::json;
 
-use super::installation::{Installation, URL};
+use super::installation::{Installation, PUBLISHED, URL};
 use super::reports::{batch, report};
 
 const STATUS: &str = "/api/v1/status";
@@ -99,6 +99,21 @@ fn keys_outlive_the_collectors_disk_and_the_collector_outlives_the_api_server() 
     });
     lab.api.start();
     lab.read_until(STATUS, |status| status["notices"] == json!([]));
+}
+
+#[test]
+fn emptying_the_secret_ends_every_credential() {
+    let lab = Installation::new(ControlPlane::shared());
+    let collector = lab.start_collector(&[]);
+    let (credential, before) = (lab.credential(lab.node.name()), lab.published());
+    lab.kubectl(&["patch", "secret", "podsonde-ca", "-p", r#"{"data":null}"#]);
+    // A running collector looks once a minute, and a restarted one at once.
+    collector.kill();
+    let _collector = lab.start_collector(&[]);
+    wait_until("a new CA", || lab.published()["ca.crt"] != before["ca.crt"]);
+    lab.node.write(&format!("{PUBLISHED}/ca.crt"), lab.published()["ca.crt"].as_str().unwrap());
+    let report = batch(&report(lab.node.name(), vec![], vec![]));
+    assert_eq!(lab.call("/agent/v1/batch", &credential, Some(&report)).0, 401);
 }
 
 #[test]

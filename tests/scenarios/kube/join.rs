@@ -109,6 +109,24 @@ fn a_pod_gets_one_event_of_catalogue_text_and_only_from_its_own_node() {
 }
 
 #[test]
+fn a_static_pods_event_shows_in_describe_pod() {
+    let lab = Installation::new(ControlPlane::shared());
+    let _collector = lab.start_collector(&[]);
+    let (node, cause, uid) = (lab.node.name(), "stale-resolver", "0123456789abcdef");
+    lab.create(json!({
+        "apiVersion": "v1", "kind": "Pod",
+        "metadata": {
+            "namespace": lab.namespace, "name": "static",
+            "annotations": { "kubernetes.io/config.mirror": uid },
+        },
+        "spec": { "nodeName": node, "containers": [{ "name": "main", "image": "pause" }] },
+    }));
+    let report = report(node, vec![], vec![failure(cause, &lab.namespace, "static", uid)]);
+    lab.call("/agent/v1/batch", &lab.credential(node), Some(&batch(&report)));
+    wait_until("the Event", || lab.kubectl(&["describe", "pod", "static"]).contains(cause));
+}
+
+#[test]
 fn a_real_agents_answer_shows_in_describe_pod_and_in_why() {
     let lab = Installation::new(ControlPlane::shared());
     let _collector = lab.start_collector(&[]);

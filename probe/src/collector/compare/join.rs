@@ -86,6 +86,9 @@ fn judge_pods(
     pod: impl Fn(&PodRef) -> Option<PodFacts>,
     now: Timestamp,
 ) -> bool {
+    // The most pressing failures come first, so only then could one left out be of a live pod.
+    let may_hide_a_live_pod = node.failures_omitted > 0
+        && node.failures.iter().all(|failure| !failure.expected && !failure.recovered);
     let mut changed = false;
     for failure in node.failures.iter_mut().filter(|failure| turns_on_the_pod(failure)) {
         let Some(facts) = pod(&failure.pod) else { continue };
@@ -113,8 +116,7 @@ fn judge_pods(
             changed |= blame_the_plugin(&mut node.findings, failure, evidence, now);
         }
     }
-    // A failure that was left out could be that of a live pod.
-    if node.failures_omitted > 0 {
+    if may_hide_a_live_pod {
         return changed;
     }
     for finding in node.findings.iter_mut().filter(|finding| rests_on_missing_pods(finding)) {

@@ -15,7 +15,8 @@ const MAX_OUTLIERS_PER_SETTING: usize = 100;
 pub fn cluster_findings(nodes: &[NodeStatus]) -> Vec<ClusterFinding> {
     let mut by_cause: BTreeMap<Cause, Vec<(&str, &Finding)>> = BTreeMap::new();
     for node in nodes.iter().filter(|node| !node.silent) {
-        let mut faults: Vec<_> = node.findings.iter().filter(|it| is_fault(it)).collect();
+        let is_root = |it: &&Finding| is_fault(it) && !it.is_consequence(&node.findings);
+        let mut faults: Vec<_> = node.findings.iter().filter(is_root).collect();
         faults.sort_by_key(|finding| (finding.cause, finding.severity));
         faults.dedup_by_key(|finding| finding.cause);
         for finding in faults {

@@ -91,7 +91,10 @@ fn a_deleted_pod_clears_nothing_that_has_other_grounds() {
     let unasked = failing("a", Cause::PodNotFound, 1);
     assert_eq!(with_pod(unasked.clone(), None), unasked);
     let more = NodeStatus { failures_omitted: 1, ..unasked.clone() };
-    assert_eq!(with_pod(more, deleted()).verdict, Verdict::Failing);
+    assert_eq!(with_pod(more.clone(), deleted()).verdict, Verdict::Failing);
+    let mut after_a_rollout = more;
+    after_a_rollout.failures.push(Failure { expected: true, ..unasked.failures[0].clone() });
+    assert_eq!(with_pod(after_a_rollout, deleted()).verdict, Verdict::Healthy);
     let blind = NodeStatus { failed_sources: [("links".into(), "no".into())].into(), ..unasked };
     assert_eq!(with_pod(blind, deleted()).verdict, Verdict::Unknown);
 }
@@ -139,6 +142,9 @@ fn cluster(sound: usize, broken: usize) -> Vec<NodeStatus> {
 fn the_same_fault_on_most_nodes_is_one_finding() {
     let mut nodes = cluster(2, 3);
     let second = nodes[0].findings[0].clone();
+    let caused_by = Some(second.id.clone());
+    let effect = Finding { cause: Cause::ApiUnreachable, caused_by, ..second.clone() };
+    nodes[..3].iter_mut().for_each(|node| node.findings.push(effect.clone()));
     nodes[0].findings.push(Finding { since: ago(9000), ..second });
     let [found] = &cluster_findings(&nodes)[..] else { panic!("not one finding") };
     assert_eq!(found.nodes, ["bad-0", "bad-1", "bad-2"]);

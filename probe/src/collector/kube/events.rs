@@ -32,7 +32,8 @@ impl Events {
 
     /// Skips a write that comes too soon: the pod's next failure brings another chance.
     pub async fn write(&self, server: &ApiServer, pod: &Pod, cause: Cause) -> Result<(), ApiError> {
-        let pod = &pod.metadata;
+        // `describe` looks for a static pod's Events under the UID that its node knows.
+        let (uid, pod) = (super::pods::facts(Some(pod)).uid, &pod.metadata);
         // One name for a pod and cause, so that repeats and later collectors add no object.
         let stem: String = pod.name.chars().take(200).collect();
         let id = fingerprint(&format!("{}/{cause}", pod.uid));
@@ -50,7 +51,7 @@ impl Events {
             "metadata": { "name": name },
             "involvedObject": {
                 "apiVersion": "v1", "kind": "Pod",
-                "namespace": pod.namespace, "name": pod.name, "uid": pod.uid,
+                "namespace": pod.namespace, "name": pod.name, "uid": uid,
             },
             "type": "Warning", "reason": REASON,
             "message": format!("{cause}: {}", cause.entry().meaning),

@@ -57,6 +57,18 @@ fn a_cleared_finding_loses_its_series() {
 }
 
 #[test]
+fn a_finding_is_a_consequence_only_of_one_that_raises_as_loud_an_alarm() {
+    let metrics = Metrics::default();
+    let root = finding(Cause::BondDown, "bond0");
+    let effect =
+        Finding { caused_by: Some(root.id.clone()), ..finding(Cause::ApiUnreachable, "api") };
+    metrics.set_report(&report(vec![root.clone(), effect.clone()]));
+    assert_eq!(series(&metrics, "consequence"), [r#"{cause="api-unreachable"} 1"#]);
+    metrics.set_report(&report(vec![Finding { severity: Severity::Info, ..root }, effect]));
+    assert_eq!(series(&metrics, "consequence"), [""; 0]);
+}
+
+#[test]
 fn expected_failures_are_counted_but_not_as_unexpected() {
     let metrics = Metrics::default();
     let failure = failure(Cause::PodNotFound, Cause::ApiDnsFailure, "");

@@ -1,13 +1,3 @@
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: podsonde
-  labels:
-    openshift.io/cluster-monitoring: "true"
-    security.openshift.io/scc.podSecurityLabelSync: "false"
-  annotations:
-    openshift.io/node-selector: ""
----
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {name: podsonde-agent, namespace: podsonde}
@@ -32,15 +22,3 @@ spec:
         # Optional, since issuing it needs a working pod network.
         - name: tls
           secret: {secretName: podsonde-agent-tls, optional: true}
----
-apiVersion: apps/v1
-kind: Deployment
-metadata: {name: podsonde-collector, namespace: podsonde}
-spec:
-  template:
-    metadata:
-      annotations:
-        openshift.io/required-scc: hostnetwork-v2
-    spec:
-      # The constraint picks a user from the namespace's range.
-      securityContext: {runAsUser: null, runAsGroup: null}
