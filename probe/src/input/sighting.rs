@@ -21,7 +21,7 @@ pub enum Kind {
     Placement,
 }
 
-const PHRASES: [(&str, Kind); 41] = [
+const PHRASES: [(&str, Kind); 42] = [
     ("RunPodSandbox from runtime service", Kind::Echo),
     ("KillPodSandbox", Kind::Echo),
     ("StopPodSandbox from runtime", Kind::Echo),
@@ -46,6 +46,7 @@ const PHRASES: [(&str, Kind); 41] = [
     ("network is not ready", Kind::Failure),
     (",} failed, error", Kind::Failure),
     ("ADD finished CNI", Kind::Failure),
+    ("CNI request &{ADD", Kind::Failure),
     ("Multus: [", Kind::Failure),
     ("error waiting for pod: ", Kind::Failure),
     ("runtime network not ready", Kind::NotReady),
@@ -143,7 +144,9 @@ pub fn kind(entry: &Entry) -> Option<Kind> {
     let mut hits =
         SEARCH.find_iter(&*text).map(|hit| (PHRASES[hit.pattern().as_usize()].1, hit.start()));
     let (first, at) = hits.next()?;
-    let succeeded = text.contains("finished CNI request") && text.contains(" <nil>");
+    let succeeded = text.contains("finished CNI request") && text.contains(" <nil>")
+        // Older ovnkube logs a request when it starts, and again with its result and error.
+        || text.contains("CNI request &{") && (!text.contains(", err ") || text.contains("err <nil>"));
     if succeeded || TENANT_OUTPUT.iter().any(|words| text[..at].contains(words)) {
         return None;
     }
