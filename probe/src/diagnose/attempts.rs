@@ -10,6 +10,7 @@ use super::period::{earlier, later, not_after};
 use crate::message::{self, Parsed};
 use crate::model::call::{CallResult, CniCall, Verb};
 use crate::model::cause::{Cause, Scope};
+use crate::model::cni::Daemon;
 use crate::model::logs::{LoggedFailure, Origin};
 use crate::model::observation::Source;
 use crate::model::pod::{PodKey, PodRef};
@@ -134,7 +135,7 @@ impl Try {
             matches!(error.cause, Cause::OvnAnnotationTimeout | Cause::OvnPortBindingTimeout)
                 || text.contains("/ovn-cni-server.sock")
                 || text.contains(" network default NAD ");
-        let multus = error.via_multus.then_some("multus-daemon");
+        let multus = error.via_multus.then_some(Daemon::Multus.name());
         Self {
             id,
             error,
@@ -144,7 +145,7 @@ impl Try {
             in_rollout: false,
             pending: false,
             recovered: false,
-            daemon: from_ovn.then_some("ovnkube").or(multus),
+            daemon: from_ovn.then_some(Daemon::Ovn.name()).or(multus),
             evidence: Vec::new(),
         }
     }

@@ -3,10 +3,12 @@
 use jiff::SignedDuration;
 
 use super::attempts::Try;
-use super::fault::evidence;
+use super::fault::{Fault, evidence};
 use super::history::History;
 use super::period::{Period, earlier, not_after};
+use crate::message::Manner;
 use crate::model::cause::Cause::{self, *};
+use crate::model::cni::Daemon;
 use crate::model::lifecycle::{Disruption, DisruptionKind};
 use crate::model::observation::Source;
 use crate::model::report::Finding;
@@ -52,7 +54,8 @@ impl<'a> Windows<'a> {
                 daemon: Some(&period.fault.subject),
                 since: period.since,
                 until: period.until.unwrap_or(self.history.now),
-                orderly: withdrawals.iter().any(|withdrawal| withdrawal.overlaps(period)),
+                orderly: withdrawals.iter().any(|withdrawal| withdrawal.overlaps(period))
+                    || removed_its_socket(&period.fault),
             };
             if let Some((daemon, starts)) = self.crash_loop(&trouble) {
                 let value = format!("{starts} starts in {}", span(CRASH_LOOP_WINDOW));
@@ -95,6 +98,7 @@ impl<'a> Windows<'a> {
             DisruptionKind::Boot => "the node booted".to_owned(),
             DisruptionKind::DaemonStart => format!("{daemon} restarted"),
             DisruptionKind::DaemonStop => format!("{daemon} stopped for a restart"),
+            DisruptionKind::ApiServerUpdate => "this node's API server was replaced".to_owned(),
             DisruptionKind::MachineConfigUpdate | DisruptionKind::Other => {
                 "a machine-config update ran".to_owned()
             }
@@ -118,6 +122,11 @@ impl<'a> Windows<'a> {
             starts.iter().map(|&daemon| (daemon, starts.iter().filter(|&&d| d == daemon).count()));
         counted.max_by_key(|&(_, count)| count).filter(|&(_, count)| count >= CRASH_LOOP_STARTS)
     }
+}
+
+/// Cilium keeps its config through a restart, so this is the only sign that it did not crash.
+fn removed_its_socket(fault: &Fault) -> bool {
+    fault.subject == Daemon::Cilium.name() && fault.manner == Manner::NoSuchName
 }
 
 /// Whether a restart of the network daemons can produce it.
@@ -146,7 +155,11 @@ fn can_produce(event: &Disruption, trouble: &Trouble) -> bool {
         // The node's own resolver and load balancer are pods, which start late and stop early.
         DisruptionKind::Boot | DisruptionKind::MachineConfigUpdate => {
             let booted = event.kind == DisruptionKind::Boot;
+            // A daemon's certificate runs out while the node is off, and its start gets a new one.
+            let awaits_renewal = matches!(cause, CredentialExpired | CredentialNotRenewing)
+                && trouble.daemon.and_then(Daemon::named).is_some();
             follows_restart(cause)
+                || (booted && awaits_renewal)
                 || matches!(cause, OvsDown | ApiUnreachable)
                 || (booted
                     && matches!(
@@ -168,11 +181,12 @@ fn can_produce(event: &Disruption, trouble: &Trouble) -> bool {
         DisruptionKind::DaemonStop if cause == CniDaemonDown => trouble.orderly,
         DisruptionKind::DaemonStart | DisruptionKind::DaemonStop => match cause {
             OvnAnnotationTimeout | OvnPortBindingTimeout => {
-                event.daemon.as_deref() == Some("ovnkube")
+                event.daemon.as_deref() == Some(Daemon::Ovn.name())
             }
             CniTimeout => its_own && event.kind == DisruptionKind::DaemonStart,
             _ => follows_restart(cause),
         },
+        DisruptionKind::ApiServerUpdate => cause == ApiUnreachable,
         DisruptionKind::Other => false,
     }
 }

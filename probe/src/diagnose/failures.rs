@@ -1,6 +1,6 @@
 //! Judges each failed try, groups a pod's repeats, and raises what nothing explains as a finding.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::SignedDuration;
 
@@ -73,7 +73,9 @@ pub fn raise_unexplained(judged: &mut [Judged], periods: &mut Vec<Period>, histo
     let mut runs: BTreeMap<Cause, Vec<Vec<usize>>> = BTreeMap::new();
     for (position, Judged { one, blame, expected_reason }) in judged.iter().enumerate() {
         let cause = one.error.cause;
-        let ours = one.error.scope != Scope::Workload && cause != Cause::NotASandboxFailure;
+        // A tenant chooses what a pod attaches to, so that must not decide the node's verdict.
+        let tenants = one.error.scope == Scope::Workload || one.error.in_attachment;
+        let ours = !tenants && cause != Cause::NotASandboxFailure;
         let open = blame.root.is_none() && expected_reason.is_none() && !one.recovered;
         let Some(first) = one.first.filter(|_| ours && open && blame.chain.len() == 1) else {
             continue;
@@ -103,12 +105,13 @@ fn period_of(tries: &[&Try], history: &History) -> Option<Period> {
     let since = tries.iter().filter_map(|one| one.first).reduce(earlier)?;
     let last = tries.iter().filter_map(|one| one.last).reduce(later)?;
     let count = tries.iter().fold(0u64, |sum, one| sum.saturating_add(one.count()));
-    let pods: BTreeSet<_> = tries.iter().map(|one| one.error.pod.key()).collect();
+    let firsts: HashMap<_, _> =
+        tries.iter().rev().filter_map(|one| Some((one.error.pod.key(), one.first?))).collect();
     let cause = newest.error.cause;
     let summary = format!(
         "{} of {} that nothing in the node's state explains. {}",
         counted(count, "sandbox failure"),
-        counted(pods.len() as u64, "pod"),
+        counted(firsts.len() as u64, "pod"),
         cause.entry().meaning,
     );
     let source = if newest.counts.contains_key(&None) { Source::Trace } else { Source::Journal };
@@ -119,9 +122,14 @@ fn period_of(tries: &[&Try], history: &History) -> Option<Period> {
     );
     fault.evidence.extend(newest.evidence.iter().cloned());
     fault.scope = newest.error.scope;
-    // Each of many deleted pods fails once; only a pod that fails again shows that it is wanted.
-    let repeats = cause != Cause::PodNotFound || count > pods.len() as u64;
-    if count >= GOING_ON.0 && last.since(since) >= GOING_ON.1 && repeats {
+    // A deleted pod soon stops failing; only one that goes on shows that it is wanted.
+    let goes_on = |one: &&Try| {
+        one.last
+            .zip(firsts.get(&one.error.pod.key()))
+            .is_some_and(|(last, first)| last.since(*first) >= GOING_ON.1)
+    };
+    let is_wanted = cause != Cause::PodNotFound || tries.iter().any(goes_on);
+    if count >= GOING_ON.0 && last.since(since) >= GOING_ON.1 && is_wanted {
         fault.severity = Severity::Critical;
     }
     let until = (history.now.since(last) > quiet_after(cause)).then_some(last);

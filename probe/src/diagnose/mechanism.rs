@@ -3,10 +3,9 @@
 use super::fault::Fault;
 use crate::message::Manner;
 use crate::model::cause::Cause::{self, *};
+use crate::model::cni::Daemon;
 use crate::model::dns::HOST_VIEW;
 use crate::model::report::Severity;
-
-const DAEMONS: [&str; 4] = ["multus-daemon", "ovnkube", "openshift-sdn", "cilium-agent"];
 
 /// An error, or a fault, that wants explaining.
 #[derive(Debug, Clone, Copy)]
@@ -27,7 +26,7 @@ impl<'a> Effect<'a> {
 }
 
 fn daemon_of(fault: &Fault) -> Option<&str> {
-    Some(fault.subject.as_str()).filter(|subject| DAEMONS.contains(subject))
+    Daemon::named(&fault.subject).map(Daemon::name)
 }
 
 /// Whether a fault is bad enough to make anything fail.
@@ -73,7 +72,7 @@ pub fn path(effect: Effect, fault: &Fault) -> Option<&'static [Cause]> {
             _ => false,
         },
         (ApiDnsFailure, ResolvConfMissing) => true,
-        (ApiDnsFailure, _) => packets_lost && cuts_uplink,
+        (ApiDnsFailure, _) => (packets_lost || effect.manner == Manner::Declined) && cuts_uplink,
         // A stale hosts file or a wildcard sends the request to the wrong address.
         (ApiUnreachable | ApiTlsFailure, StaleResolver | ApiDnsFailure) => {
             fault.manner == Manner::Other
@@ -93,8 +92,9 @@ pub fn path(effect: Effect, fault: &Fault) -> Option<&'static [Cause]> {
                 | DefaultNetworkNotReady
                 | CniDaemonDown
         ),
-        (CniDaemonDown, DefaultNetworkNotReady) => effect.daemon != Some("ovnkube"),
-        (DefaultNetworkNotReady, CniDaemonDown) => fault.subject != "multus-daemon",
+        (CniDaemonDown, DefaultNetworkNotReady) => effect.daemon != Some(Daemon::Ovn.name()),
+        (DefaultNetworkNotReady, CniNotInstalled) => true,
+        (DefaultNetworkNotReady, CniDaemonDown) => fault.subject != Daemon::Multus.name(),
         (CniTimeout | OvnPortBindingTimeout, OvsDown) => true,
         (IpamExhausted, IpamLeak) => true,
         _ => false,

@@ -33,6 +33,7 @@ pub fn sources(node: &Node) -> Vec<SourceStatus> {
     let status = |source: Source| {
         let (state, reason) = match &node.history(source).next()?.reading {
             Ok(State::Working(how)) => (SourceState::Ok, how.clone()),
+            Ok(State::Units(units)) => (SourceState::Ok, units.unread.clone()),
             // A view that is missing could be the broken one.
             Ok(State::Dns(dns)) if !dns.unseen.is_empty() => {
                 let reasons: Vec<&str> = dns.unseen.iter().map(|reason| &**reason).collect();

@@ -61,13 +61,15 @@ impl Story {
         self
     }
 
+    /// The pod is `ns/x`, unless the message names another.
     fn logged(self, origin: Origin, time: Stamp, sandbox: Option<&str>, message: &str) -> Self {
+        let name = crate::message::parse(message).pod.name.or(Some("x".into()));
         self.with(Record::Failure(LoggedFailure {
             origin,
             first: Some(time),
             last: Some(time),
             count: 1,
-            pod: PodRef { namespace: Some("ns".into()), name: Some("x".into()), uid: None },
+            pod: PodRef { namespace: Some("ns".into()), name, uid: None },
             sandbox_id: sandbox.map(Into::into),
             message: message.into(),
             in_rollout: false,
@@ -189,6 +191,51 @@ fn unexplained_failures_warn_turn_critical_and_clear() {
             story
         });
     assert_eq!(story.report(at(270)).verdict, Verdict::Healthy);
+}
+
+#[test]
+fn pods_that_are_each_not_found_for_a_moment_never_turn_critical() {
+    let story = (0..20).fold(Story::new().look(at(0), Reach::Ready), |story, number| {
+        story.failure(30 * number, &FROZEN_CACHE.replace('x', &format!("job-{}", number / 2)))
+    });
+    assert_eq!(story.report(at(600)).verdict, Verdict::Degraded);
+}
+
+#[test]
+fn what_a_tenant_asks_for_never_changes_the_verdict() {
+    let in_network = |name: &str, error: &str| {
+        format!("[ns/x/0:{name}]: error adding container to network \"{name}\": {error}")
+    };
+    let verdict = |message: &str| {
+        let story = Story::new().look(at(0), Reach::Ready);
+        let story = [10, 70, 140].into_iter().fold(story, |it, second| it.failure(second, message));
+        story.report(at(141)).verdict
+    };
+    let full =
+        "failed to allocate for range 0: no IP addresses available in range set: 10.1.0.1-10.1.0.2";
+    for message in [
+        &in_network("storage", full),
+        &in_network("storage", "failed to lookup master \"eth9\": Link not found"),
+        "rpc error: code = Unknown desc = container create failed: container init was OOM-killed (memory limit too low?)",
+        "rpc error: code = Unknown desc = container create failed: write sysctl key net.core.somaxconn: invalid argument",
+    ] {
+        assert_eq!(verdict(message), Verdict::Healthy, "{message}");
+    }
+    assert_eq!(verdict(&in_network("cbr0", full)), Verdict::Failing);
+}
+
+#[test]
+fn a_daemons_certificate_that_ran_out_before_a_boot_is_expected_and_the_kubelets_is_not() {
+    use crate::model::credentials::{Credential, CredentialKind, Credentials};
+    for (owner, verdict) in [("multus-daemon", Verdict::Healthy), ("kubelet", Verdict::Failing)] {
+        let (kind, expires) = (CredentialKind::RotatingCertificate, at(0).wall);
+        let all =
+            vec![Credential { owner: owner.into(), kind, path: "p".into(), issued: None, expires }];
+        let mut story = Story::new().boot(at(100)).look(at(110), Reach::Ready);
+        story.0.observe(Source::Credentials, at(110), Ok(State::Credentials(Credentials { all })));
+        assert_eq!(story.report(at(120)).verdict, verdict, "{owner}");
+        assert_eq!(story.report(at(500)).verdict, Verdict::Failing, "{owner}");
+    }
 }
 
 #[test]

@@ -18,8 +18,10 @@ use crate::redact::Redacted;
 /// How a lookup or a connection failed, which decides what could have produced it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Manner {
-    /// A nameserver answered that there is no such name.
+    /// A nameserver answered that there is no such name, or a socket's file is not there.
     NoSuchName,
+    /// A nameserver could not find out, as one that forwards cannot without an uplink.
+    Declined,
     TimedOut,
     NoRoute,
     Refused,
@@ -114,7 +116,10 @@ fn in_attachment(peeled: &Peeled, cause: Cause) -> bool {
     let secondary = ["macvlan", "ipvlan", "at storage engine", "\"net1\"", "\"net2\""];
     let says = |words: &[&str]| words.iter().any(|word| peeled.innermost.contains(word));
     let typical = follows_from_config(cause)
-        || matches!(cause, Cause::HostInterfaceMissing | Cause::SriovVfUnavailable)
+        || matches!(
+            cause,
+            Cause::HostInterfaceMissing | Cause::SriovVfUnavailable | Cause::IpamExhausted
+        )
         || says(&secondary);
     cause == Cause::NetworkAttachmentMissing
         || says(&loading)
@@ -122,6 +127,16 @@ fn in_attachment(peeled: &Peeled, cause: Cause) -> bool {
 }
 
 fn scope(peeled: &Peeled, cause: Cause, in_attachment: bool) -> Scope {
+    const FROM_THE_PODS_SPEC: [&str; 8] = [
+        "RuntimeHandler",
+        "no runtime for",
+        "runtime handler",
+        "sysctl",
+        "/proc/sys/",
+        "memory limit",
+        "sethostname",
+        "construct FQDN",
+    ];
     let says = |word: &str| peeled.innermost.contains(word);
     match cause {
         _ if in_attachment && follows_from_config(cause) => Scope::Workload,
@@ -129,7 +144,7 @@ fn scope(peeled: &Peeled, cause: Cause, in_attachment: bool) -> Scope {
         Cause::IpamExhausted if says("allocate IP in range") || says("IPAM block") => {
             Scope::Cluster
         }
-        Cause::NotNetwork if says("RuntimeHandler") || says("no runtime for") => Scope::Workload,
+        Cause::NotNetwork if FROM_THE_PODS_SPEC.into_iter().any(says) => Scope::Workload,
         _ => cause.scope(),
     }
 }

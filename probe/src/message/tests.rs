@@ -98,7 +98,7 @@ fn a_lookup_says_how_it_failed() {
         ("no such host", Manner::NoSuchName),
         ("read udp 192.0.2.1:4->192.0.2.53:53: i/o timeout", Manner::TimedOut),
         ("dial udp 192.0.2.53:53: connect: network is unreachable", Manner::NoRoute),
-        ("server misbehaving", Manner::Other),
+        ("server misbehaving", Manner::Declined),
     ] {
         let parsed = parse(&format!("{request} {end}"));
         assert_eq!((parsed.cause, parsed.manner), (Cause::ApiDnsFailure, manner));

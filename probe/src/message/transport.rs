@@ -72,8 +72,9 @@ const NOT_READY: &[&str] =
     &["service unavailable", "bad gateway", "gateway timeout", "too many requests", "proxyconnect"];
 
 pub fn manner(text: &str) -> Manner {
-    let kinds: [(&[&str], Manner); 5] = [
+    let kinds: [(&[&str], Manner); 6] = [
         (&["no such host", "name or service not known"], Manner::NoSuchName),
+        (&["server misbehaving", "temporary failure in name resolution"], Manner::Declined),
         (&["has expired", "expired certificate", "not yet valid", "is expired"], Manner::Expired),
         (&["no route to host", "network is unreachable", "host is down"], Manner::NoRoute),
         (&["connection refused"], Manner::Refused),

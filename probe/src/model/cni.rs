@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::redact::Redacted;
 
+/// Where OpenShift has the runtime look for configs, which no other platform does.
+pub const OPENSHIFT_DIRECTORY: &str = "/etc/kubernetes/cni/net.d";
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CniSetup {
     pub runtime: Runtime,
@@ -109,7 +112,23 @@ pub enum Daemon {
 }
 
 impl Daemon {
-    pub fn name(self) -> &'static str {
+    pub const ALL: [Self; 4] = [Self::Multus, Self::Ovn, Self::Sdn, Self::Cilium];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|daemon| daemon.name() == name)
+    }
+
+    /// Where its socket may be, the usual place first.
+    pub const fn sockets(self) -> &'static [&'static str] {
+        match self {
+            Self::Multus => &["/run/multus/socket/multus.sock", "/run/multus/multus.sock"],
+            Self::Ovn => &["/run/ovn-kubernetes/cni/ovn-cni-server.sock"],
+            Self::Sdn => &["/run/openshift-sdn/cniserver/socket"],
+            Self::Cilium => &["/run/cilium/cilium.sock"],
+        }
+    }
+
+    pub const fn name(self) -> &'static str {
         match self {
             Self::Multus => "multus-daemon",
             Self::Ovn => "ovnkube",

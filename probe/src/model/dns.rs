@@ -85,9 +85,13 @@ pub enum Lookup {
     NoSuchName {
         server: IpAddr,
     },
-    /// No server gave a final answer. `silent_off_node`: one beyond the node did not reply at all.
+    /// No server gave a final answer.
     Unanswered {
+        /// One beyond the node did not reply at all.
         silent_off_node: bool,
+        /// One replied that it could not find out.
+        #[serde(default)]
+        declined: bool,
     },
     /// nsswitch.conf ends the lookup before DNS.
     DnsNotAsked,

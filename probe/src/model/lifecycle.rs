@@ -12,6 +12,7 @@ pub enum DisruptionKind {
     DaemonStart,
     DaemonStop,
     MachineConfigUpdate,
+    ApiServerUpdate,
     #[serde(other)]
     Other,
 }

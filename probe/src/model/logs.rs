@@ -48,6 +48,8 @@ pub struct DaemonError {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Units {
     pub failed: Vec<FailedUnit>,
+    /// Says what the read of the journal's failures left out.
+    pub unread: Option<Redacted>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

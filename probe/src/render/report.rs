@@ -193,6 +193,11 @@ fn source_lines(report: &Report) -> Vec<String> {
             .map(|names| format!("{label:10}{names}"))
     };
     let mut lines: Vec<String> = listed("read", SourceState::Ok).into_iter().collect();
+    // The tracer's reason is only its mode.
+    let remarks = in_state(SourceState::Ok).filter(|source| source.name != "trace");
+    lines.extend(remarks.filter_map(|source| {
+        Some(format!("{:10}{}: {}", "note", inline(&source.name), inline(source.reason.as_ref()?)))
+    }));
     // What is absent needs its reason only where it keeps podsonde from a verdict.
     match report.verdict {
         Verdict::Unknown => lines.extend(with_reason("absent", SourceState::Absent)),

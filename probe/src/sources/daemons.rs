@@ -9,24 +9,17 @@ use nix::unistd::{SysconfVar, sysconf};
 
 use super::cni_config::sockets;
 use crate::host::Host;
+use crate::model::cni::Daemon;
 use crate::model::observation::Unseen;
 
-/// Each daemon's name, and where its socket may be.
-pub const DAEMONS: [(&str, &[&str]); 4] = [
-    ("multus-daemon", &["/run/multus/socket/multus.sock", "/run/multus/multus.sock"]),
-    ("ovnkube", &["/run/ovn-kubernetes/cni/ovn-cni-server.sock"]),
-    ("openshift-sdn", &["/run/openshift-sdn/cniserver/socket"]),
-    ("cilium-agent", &["/run/cilium/cilium.sock"]),
-];
-
-pub struct Daemon {
+pub struct Listener {
     pub name: &'static str,
     /// Or why this process cannot tell.
     pub pid: Result<i32, String>,
 }
 
 /// The daemons that listen, and those of which this process may not find that out.
-pub fn find(host: &Host) -> Vec<Daemon> {
+pub fn find(host: &Host) -> Vec<Listener> {
     // Connecting sends nothing, and does not block on a daemon that has stopped accepting.
     let listener = |path: &&str| match sockets::connect(host, Path::new(path)) {
         Ok(stream) => Some(match getsockopt(&stream.ok()?, sockopt::PeerCredentials).ok()?.pid() {
@@ -35,9 +28,18 @@ pub fn find(host: &Host) -> Vec<Daemon> {
         }),
         Err(Unseen::Absent(reason) | Unseen::Failed(reason)) => Some(Err(reason.to_string())),
     };
-    (DAEMONS.iter())
-        .filter_map(|&(name, paths)| Some(Daemon { name, pid: paths.iter().find_map(listener)? }))
-        .collect()
+    let found = |daemon: Daemon| {
+        Some(Listener { name: daemon.name(), pid: daemon.sockets().iter().find_map(listener)? })
+    };
+    Daemon::ALL.into_iter().filter_map(found).collect()
+}
+
+/// Whether a daemon reaches the API through the Service's address, and so looks no name up.
+pub fn knows_api_by_address(pid: i32) -> bool {
+    let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+    let mut variables = environment.split(|byte| *byte == 0);
+    let host = variables.find_map(|variable| variable.strip_prefix(b"KUBERNETES_SERVICE_HOST="));
+    host.is_some_and(|host| String::from_utf8_lossy(host).parse::<std::net::IpAddr>().is_ok())
 }
 
 /// When a process started, in ticks since boot, and how long ago that is.

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 
-use super::daemons::DAEMONS;
 use super::lifecycle::MACHINE_CONFIG;
 use super::survey::Job;
 use super::{Context, cni_config};
+use crate::model::cni::Daemon;
 
 /// Watches are also renewed this often, for the changes that raise no event, such as a mount.
 const RENEW_MS: u16 = 60_000;
@@ -65,7 +65,7 @@ fn arm(inotify: &Inotify, context: &Context) -> HashMap<WatchDescriptor, Vec<Int
         cni_config::watched_directories(context).into_iter().map(|directory| (directory, CNI)),
     );
     targets.extend(
-        DAEMONS.iter().flat_map(|(_, sockets)| *sockets).map(|socket| (socket.into(), DAEMON)),
+        Daemon::ALL.into_iter().flat_map(Daemon::sockets).map(|socket| (socket.into(), DAEMON)),
     );
     targets.extend(
         ["/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf"]

@@ -12,13 +12,17 @@ use crate::host::Host;
 use crate::model::observation::Unseen;
 
 /// The kubelet's own kubeconfig on each distribution, then those that it bootstraps from.
-const KUBELET_KUBECONFIGS: [&str; 9] = [
+const KUBELET_KUBECONFIGS: [&str; 13] = [
     "/var/lib/kubelet/kubeconfig",
     "/etc/kubernetes/kubelet-kubeconfig",
     "/etc/kubernetes/kubelet.conf",
     "/var/lib/microshift/resources/kubelet/kubeconfig",
     "/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
     "/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
+    "/var/lib/k0s/kubelet.conf",
+    "/var/snap/microk8s/current/credentials/kubelet.config",
+    "/etc/kubernetes/kubelet/kubeconfig",
+    "/etc/kubernetes/kubeconfig-kubelet",
     "/etc/kubernetes/kubeconfig",
     "/etc/kubernetes/bootstrap-kubelet.conf",
     "/opt/openshift/auth/kubeconfig",

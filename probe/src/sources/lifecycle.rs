@@ -1,4 +1,4 @@
-//! Boots, restarts of the network daemons, and machine-config updates.
+//! Boots, restarts of the network daemons, and updates of the node and its API server.
 //!
 //! Each event is timed by the node itself, so restarting the agent does not restart a window.
 
@@ -6,16 +6,25 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
-use super::daemons::{self, DAEMONS};
+use super::cni_config::provider;
+use super::daemons;
 use crate::clock;
 use crate::host::Host;
+use crate::model::cni::Daemon;
 use crate::model::lifecycle::{Disruption, DisruptionKind};
 use crate::model::stamp::Stamp;
 
 /// It embeds the contents of files, so only its time is read.
 pub const MACHINE_CONFIG: &str = "/etc/machine-config-daemon/currentconfig";
+
+/// Files that are written as an update begins. A single node has no other API server meanwhile.
+const UPDATES: [(&str, &str, DisruptionKind); 3] = [
+    (MACHINE_CONFIG, "machine-config", DisruptionKind::MachineConfigUpdate),
+    ("/etc/kubernetes/manifests/kube-apiserver-pod.yaml", "api", DisruptionKind::ApiServerUpdate),
+    ("/etc/kubernetes/manifests/kube-apiserver.yaml", "api", DisruptionKind::ApiServerUpdate),
+];
 
 #[derive(Default)]
 pub struct Lifecycle {
@@ -39,14 +48,11 @@ impl Lifecycle {
             None,
             clock::at_uptime(Duration::ZERO),
         )];
-        if let Some(written) = host.modified(MACHINE_CONFIG) {
-            let id = format!("machine-config-{}", written.as_second());
-            events.push(event(
-                id,
-                DisruptionKind::MachineConfigUpdate,
-                None,
-                Stamp::from_wall(written),
-            ));
+        for (path, name, kind) in UPDATES {
+            events.extend(host.modified(path).map(|written| {
+                let id = format!("{name}-{}", written.as_second());
+                event(id, kind, None, Stamp::from_wall(written))
+            }));
         }
         let before = std::mem::take(&mut self.running);
         let listening = daemons::find(host);
@@ -64,15 +70,13 @@ impl Lifecycle {
             ));
             self.running.insert(daemon.name, id);
         }
-        for (name, sockets) in
-            DAEMONS.iter().filter(|(name, _)| !listening.iter().any(|daemon| daemon.name == *name))
-        {
+        for daemon in Daemon::ALL {
+            let name = daemon.name();
             let stop = match before.get(name) {
+                _ if listening.iter().any(|listener| listener.name == name) => None,
                 Some(id) => Some((id.clone(), now)),
-                None => sockets
-                    .iter()
-                    .find_map(|socket| withdrawn(host, socket))
-                    .map(|at| (format!("{name}-{}", at.wall.as_millisecond()), at)),
+                None => stopped(host, daemon)
+                    .map(|at| (format!("{name}-{}", at.as_millisecond()), Stamp::from_wall(at))),
             };
             events.extend(stop.map(|(id, at)| {
                 event(format!("stop-{id}"), DisruptionKind::DaemonStop, Some(name), at)
@@ -82,9 +86,14 @@ impl Lifecycle {
     }
 }
 
-/// When a daemon that closed its listener removed the socket from its directory.
-fn withdrawn(host: &Host, socket: &str) -> Option<Stamp> {
-    let directory = Path::new(socket).parent()?;
-    let empty = host.list(directory).ok()?.is_empty();
-    host.modified(directory).filter(|_| empty).map(Stamp::from_wall)
+/// When a daemon that was told to stop removed its socket, or left that and removed its config.
+fn stopped(host: &Host, daemon: Daemon) -> Option<Timestamp> {
+    daemon.sockets().iter().find_map(|socket| {
+        if host.exists(socket) {
+            return provider::config_withdrawn(host, daemon);
+        }
+        let directory = Path::new(socket).parent()?;
+        let empty = host.list(directory).ok()?.is_empty();
+        host.modified(directory).filter(|_| empty)
+    })
 }

@@ -25,6 +25,16 @@ fn a_node_that_never_had_a_provider_is_told_so_with_a_warning() {
     // OpenShift makes these at every boot, with or without a provider.
     node.sh("rm -r /etc/cni; mkdir -p /run/multus/cni/net.d /var/lib/cni/networks/openshift-sdn");
     assert_eq!(only_finding(&node, "cni-not-installed", "warning")["scope"], "cluster");
+
+    // It also runs Multus, which waits for one.
+    node.write_executable("/var/lib/cni/bin/multus-shim", "");
+    let waiting = format!(
+        "{} stderr F have you checked that your default network is ready? still waiting for readinessindicatorfile @ {OVN_CONFIG}\n",
+        jiff::Timestamp::now()
+    );
+    node.write("/var/log/pods/openshift-multus_multus-x7_0a/kube-multus/0.log", waiting.repeat(4));
+    assert_mentions(&only_finding(&node, "cni-not-installed", "warning"), "readinessindicatorfile");
+    node.remove("/var/log/pods");
     node.install_multus();
     assert_quiet(&node);
 }

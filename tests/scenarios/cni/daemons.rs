@@ -2,7 +2,7 @@
 
 use std::os::unix::net::UnixListener;
 
-use podsonde_lab::{MULTUS_SOCKET, OVN_CONFIG, Service};
+use podsonde_lab::{MULTUS_SOCKET, OVN_CONFIG, OVN_SOCKET, Service};
 
 use super::{
     CALICO, CILIUM, FLANNEL, assert_mentions, assert_quiet, multus_node, only_finding,
@@ -128,4 +128,18 @@ fn cilium_needs_its_agent() {
         "mkdir /run/cilium; mv /run/ovn-kubernetes/cni/ovn-cni-server.sock /run/cilium/cilium.sock",
     );
     assert_quiet(&node);
+}
+
+#[test]
+fn cilium_keeps_its_config_through_a_restart_which_is_expected_unless_it_crashed() {
+    let node = provider_node(CILIUM, &["cilium-cni"]);
+    let socket = "/run/cilium/cilium.sock";
+    node.start(Service::Ovn);
+    node.sh(&format!("mkdir /run/cilium; touch /run/cilium/state; mv {OVN_SOCKET} {socket}"));
+    let _agent = node.start_agent(&["--grace=2m"]);
+    node.wait_for_metric(&["podsonde_verdict", "\"healthy\"} 1"]);
+    node.kill(Service::Ovn);
+    node.wait_for_metric(&["podsonde_finding", "cni-daemon-down", "critical"]);
+    node.remove(socket);
+    node.wait_for_metric(&["podsonde_finding", "cni-daemon-down", "info"]);
 }

@@ -1,25 +1,11 @@
 //! What `check` and the agent read from a real journald and from /var/log/pods.
 
 use jiff::{SignedDuration, Timestamp};
-use podsonde_lab::{Node, Process, Reply, Service, wait_until};
+use podsonde_lab::{Node, Reply, Service, wait_until};
 
 use super::*;
 
 const MULTUS_LOGS: &str = "/var/log/pods/openshift-multus_multus-x7_0a1b/kube-multus";
-
-fn start_journald(node: &Node) -> Process {
-    node.write("/etc/machine-id", "0123456789abcdef0123456789abcdef\n");
-    node.write("/etc/systemd/journald.conf", "[Journal]\nStorage=volatile\nReadKMsg=no\nAudit=\n");
-    node.sh("mkdir -p /run/systemd/journal /run/log/journal");
-    // journald wants to see cgroups. Mounted from a namespace of their own, the machine's keep their options.
-    node.sh("unshare --cgroup mount -t cgroup2 -o ro none /sys/fs/cgroup");
-    let journald = node
-        .spawn(node.command("/lib/systemd/systemd-journald").env("SYSTEMD_LOG_TARGET", "console"));
-    wait_until("journald listens", || {
-        node.try_sh("journalctl -q").stdout.contains("Journal started")
-    });
-    journald
-}
 
 /// No systemd runs the lab's programs, so a line names its unit in the field that root may set.
 fn log(node: &Node, unit: &str, program: &str, text: &str) {
@@ -49,7 +35,7 @@ fn failed_lookups(ago: SignedDuration) -> String {
 #[test]
 fn a_failure_that_ran_no_plugin_is_read_from_the_journal_by_unit() {
     let node = Node::bare();
-    let _journald = start_journald(&node);
+    let _journald = node.start_journald();
     log(&node, "kubelet", "kubenswrapper", &kubelet_line("web", 1, NO_CONFIG));
     log(
         &node,
@@ -85,7 +71,7 @@ fn a_failure_that_ran_no_plugin_is_read_from_the_journal_by_unit() {
 #[test]
 fn incident_a_is_read_from_the_logs_though_the_probes_pass() {
     let node = Node::openshift();
-    let _journald = start_journald(&node);
+    let _journald = node.start_journald();
     let journal = sample("journal.txt");
     let kubelet: Vec<_> = journal
         .lines()
@@ -120,10 +106,21 @@ fn old_errors_and_a_tenants_look_alike_pod_are_not_read() {
 }
 
 #[test]
+fn a_log_that_is_read_only_in_part_says_so() {
+    let node = Node::bare();
+    let line = format!("{} stderr F {}\n", Timestamp::now(), "all is well ".repeat(1000));
+    for (lines, says_so) in [(10, false), (500, true)] {
+        node.write(&format!("{MULTUS_LOGS}/0.log"), line.repeat(lines));
+        let text = node.run(&["check"]).stdout;
+        assert_eq!(text.contains("pod_logs: too long to read whole"), says_so, "{text}");
+    }
+}
+
+#[test]
 fn a_traced_call_and_its_journal_line_count_once() {
     let node = Node::bare();
     node.install_multus();
-    let _journald = start_journald(&node);
+    let _journald = node.start_journald();
     let _agent = node.start_agent(&[]);
     node.wait_for_metric(&["podsonde_source_up", "trace", "} 1"]);
     let mut pod = podsonde_lab::Pod::new("shop/web");
@@ -145,7 +142,7 @@ fn a_traced_call_and_its_journal_line_count_once() {
 #[test]
 fn a_failed_network_unit_is_quoted_until_it_succeeds() {
     let node = Node::openshift();
-    let _journald = start_journald(&node);
+    let _journald = node.start_journald();
     node.publish_api_name(false);
     let unit = "on-prem-resolv-prepender";
     log(&node, unit, "resolv-prepender.sh", "cannot pull the image that finds the node's address");

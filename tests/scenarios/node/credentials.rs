@@ -39,6 +39,28 @@ fn each_daily_certificate_is_overdue_at_22_hours_and_expired_at_25() {
 }
 
 #[test]
+fn ovnkubes_certificate_is_found_behind_its_containers_link_until_another_provider_takes_over() {
+    let node = Node::plain();
+    let directory = "/var/lib/ovn-ic/etc/ovnkube-node-certs";
+    let issued = SystemTime::now() - HOUR * 25;
+    let identity = ControlPlane::shared().authority().client("ovn", "lab", issued..issued + HOUR);
+    node.write(&format!("{directory}/ovnkube-client-1.pem"), identity.bundle());
+    node.sh(&format!(
+        "ln -s /etc/ovn/ovnkube-node-certs/ovnkube-client-1.pem {directory}/ovnkube-client-current.pem"
+    ));
+    let report = node.check(&[]);
+    let confirm = report.finding("credential-expired")["confirm"].as_str().unwrap();
+    assert!(node.sh(confirm).contains("notAfter="));
+
+    node.write_executable("/opt/cni/bin/antrea", "");
+    node.write(
+        BRIDGE_CONFIG,
+        r#"{"cniVersion": "0.3.1", "name": "antrea", "plugins": [{"type": "antrea"}]}"#,
+    );
+    node.check(&[]).assert_healthy();
+}
+
+#[test]
 fn an_expired_token_counts_only_while_a_cni_config_names_its_kubeconfig() {
     let node = Node::plain();
     let claims = URL_SAFE_NO_PAD.encode(r#"{"iat":1600000000,"exp":1600086400}"#);

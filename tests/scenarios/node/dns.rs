@@ -129,6 +129,43 @@ fn a_daemons_hosts_file_with_a_dead_address_is_a_stale_resolver() {
 }
 
 #[test]
+fn the_resolver_of_a_daemon_that_knows_the_api_by_address_does_not_matter() {
+    let node = node();
+    for (host, causes) in [("10.96.0.1", &[][..]), (API_NAME, &["stale-resolver"])] {
+        let environment = Service::Multus.own_file("/environment");
+        node.write(&environment, format!("KUBERNETES_SERVICE_HOST={host}\n"));
+        make_resolver_stale(&node);
+        assert_eq!(node.check(&[]).causes(), causes);
+    }
+}
+
+#[test]
+fn a_link_local_nameserver_is_asked_through_its_zone() {
+    let node = node();
+    node.ip("address add fe80::10/64 dev eth0 nodad");
+    node.outside().ip("address add fe80::53/64 dev switch nodad");
+    let records = format!("listen-address=fe80::53\nhost-record={API_NAME},{API_ADDRESS}");
+    node.set_records(Service::UpstreamDns, &records);
+    node.write(RESOLV_CONF, servers(&["fe80::53%eth0"]));
+    assert_says(&node.wait_until_healthy().json["dns"][0], &["fe80::53", API_ADDRESS]);
+}
+
+#[test]
+fn a_dead_uplink_and_not_the_forwarder_that_it_starves_is_the_cause() {
+    let node = node();
+    node.write(RESOLV_CONF, servers(&["127.0.0.53"]));
+    node.ip("link set eth0 down");
+    let forwarder = "--no-daemon --conf-file=/dev/null --no-resolv --no-hosts --bind-interfaces \
+                     --listen-address=127.0.0.53";
+    node.kill(Service::NodeDns);
+    let forwarder = node.spawn(node.command("dnsmasq").args(forwarder.split_whitespace()));
+    forwarder.wait_for_stderr("started");
+    let report = node.check(&[]);
+    let uplink = report.finding("uplink-down");
+    assert_eq!(report.finding("api-dns-failure")["caused_by"], uplink["id"], "{report}");
+}
+
+#[test]
 fn no_restart_is_advised_while_the_host_cannot_resolve_the_api() {
     let node = node();
     make_resolver_stale(&node);

@@ -36,6 +36,33 @@ fn a_rollouts_gap_is_expected_measured_and_leaves_the_node_healthy() {
 }
 
 #[test]
+fn with_no_agent_a_rollout_that_leaves_its_sockets_behind_is_expected_and_a_crash_is_not() {
+    let node = Node::openshift();
+    node.kill(Service::Ovn);
+    node.kill(Service::Multus);
+    assert_eq!(node.check(&["--grace=30s"]).verdict(), "failing");
+    node.remove(podsonde_lab::OVN_CONFIG);
+    node.remove(podsonde_lab::MULTUS_CONFIG);
+    let report = node.check(&["--grace=30s"]);
+    report.assert_healthy();
+    assert_says(
+        &report.finding("cni-config-missing")["expected_reason"],
+        &["stopped for a restart"],
+    );
+}
+
+#[test]
+fn the_replacement_of_the_nodes_own_api_server_is_expected() {
+    let node = Node::plain();
+    node.load_balancer().stop();
+    assert_eq!(node.check(&["--grace=30s"]).verdict(), "failing");
+    node.write("/etc/kubernetes/manifests/kube-apiserver-pod.yaml", "{}");
+    let report = node.check(&["--grace=30s"]);
+    report.assert_healthy();
+    assert_says(&report.finding("api-unreachable")["expected_reason"], &["API server"]);
+}
+
+#[test]
 fn a_gap_past_the_grace_is_a_fault_even_if_the_agent_restarts() {
     let (node, agent) = watched_node("2m");
     node.stop(Service::Multus);

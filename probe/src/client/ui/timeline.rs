@@ -130,6 +130,7 @@ fn disruption(kind: DisruptionKind, daemon: &str) -> String {
         DisruptionKind::Boot => "boot".to_owned(),
         DisruptionKind::DaemonStart => format!("{daemon} started"),
         DisruptionKind::DaemonStop => format!("{daemon} stopped"),
+        DisruptionKind::ApiServerUpdate => "API server update".to_owned(),
         DisruptionKind::MachineConfigUpdate => "machine-config update".to_owned(),
         DisruptionKind::Other => "disruption".to_owned(),
     }

@@ -2,10 +2,11 @@
 
 use crate::diagnose::fault::Fault;
 use crate::diagnose::node::Node;
+use crate::message::Manner;
 use crate::model::cause::Cause;
 use crate::model::cni::{
-    ANSWER_SECONDS, AwaitedFile, CniSetup, ConfigFile, Daemon, DaemonSocket, Flaw, Selection,
-    SocketState, Writer,
+    ANSWER_SECONDS, AwaitedFile, CniSetup, ConfigFile, Daemon, DaemonSocket, Flaw,
+    OPENSHIFT_DIRECTORY, Selection, SocketState, Writer,
 };
 use crate::model::observation::{Source, State};
 use crate::model::report::Severity;
@@ -154,7 +155,9 @@ fn unserved(node: &Node, socket: &DaemonSocket) -> Option<Fault> {
     };
     let (fault, seen) = match socket.state {
         SocketState::Answers => return None,
-        SocketState::Missing => (down("has no socket"), "no such file (ENOENT)".to_owned()),
+        SocketState::Missing => {
+            (down("has no socket").manner(Manner::NoSuchName), "no such file (ENOENT)".to_owned())
+        }
         SocketState::Stale => {
             (down("has died and left its socket"), "connection refused (ECONNREFUSED)".to_owned())
         }
@@ -171,23 +174,44 @@ fn unserved(node: &Node, socket: &DaemonSocket) -> Option<Fault> {
             )
         }
     };
-    let (containers, pods) = match socket.daemon {
-        Daemon::Multus => ("multus", "app=multus"),
-        Daemon::Ovn => ("ovnkube", "app=ovnkube-node"),
-        Daemon::Sdn => ("sdn", "app=sdn"),
-        Daemon::Cilium => ("cilium-agent", "k8s-app=cilium"),
+    let containers = match socket.daemon {
+        Daemon::Multus => "multus",
+        Daemon::Ovn => "ovnkube",
+        Daemon::Sdn => "sdn",
+        Daemon::Cilium => "cilium-agent",
     };
     let file = shell_word(socket.path.rsplit('/').next().unwrap_or_default());
-    let this_node = shell_word(&format!("spec.nodeName={}", node.name));
     Some(
         fault
             .evidence(SOURCE, &socket.path, seen)
             .confirm(format!("ss -xlp | grep -F {file}; crictl ps -a --name {containers}"))
             .fix_by_restart(format!(
                 "mend what its log (crictl logs) reports, or else recreate its pod; running pods keep their network\n\
-                 kubectl delete pod -A -l {pods} --field-selector {this_node}"
+                 {}",
+                delete_pod(node, socket.daemon)
             )),
     )
+}
+
+/// The command that has this node's pod of a daemon made again.
+pub fn delete_pod(node: &Node, daemon: Daemon) -> String {
+    let (openshift_namespace, label) = match daemon {
+        Daemon::Multus => (Some("openshift-multus"), "app=multus"),
+        Daemon::Ovn => (Some("openshift-ovn-kubernetes"), "app=ovnkube-node"),
+        Daemon::Sdn => (Some("openshift-sdn"), "app=sdn"),
+        Daemon::Cilium => (None, "k8s-app=cilium"),
+    };
+    let is_openshift = node
+        .cni()
+        .is_some_and(|setup| setup.directory.trim_end_matches('/') == OPENSHIFT_DIRECTORY);
+    let this_node = shell_word(&format!("spec.nodeName={}", node.name));
+    match openshift_namespace.filter(|_| is_openshift) {
+        Some(namespace) => {
+            format!("oc -n {namespace} delete pod -l {label} --field-selector {this_node}")
+        }
+        // Elsewhere each installer picks a namespace of its own.
+        None => format!("kubectl delete pod -A -l {label} --field-selector {this_node}"),
+    }
 }
 
 fn sdn_leftover(path: &str) -> Fault {

@@ -7,11 +7,13 @@ use crate::diagnose::node::Node;
 use crate::message::Manner;
 use crate::model::api::Reach;
 use crate::model::cause::Cause;
+use crate::model::cni::Daemon;
 use crate::model::dns::{Answer, Dns, HOST_VIEW, Lookup, MissingFile, ResolverView, listed};
 use crate::model::observation::Source;
 use crate::render::text::{clock_time, shell_word};
 
 const RERUN_PREPENDER: &str = "systemctl restart on-prem-resolv-prepender";
+const MEND_FORWARDING: &str = "the resolver runs, so mend the servers that it forwards to, or the path to them; this disturbs no pod";
 
 pub fn faults(node: &Node) -> Vec<Fault> {
     let Some(dns) = node.dns() else { return Vec::new() };
@@ -179,7 +181,9 @@ fn reason(dns: &Dns, host: &ResolverView) -> Reason {
                 Answer::Declined(how) => format!("answers {how}"),
                 _ => "does not reply".to_owned(),
             };
-            reason(format!("the node-local resolver at {} {state}{then}", first.server), restart_local)
+            let runs = matches!(first.answer, Answer::Declined(_));
+            let fix = if runs { MEND_FORWARDING } else { restart_local };
+            reason(format!("the node-local resolver at {} {state}{then}", first.server), fix)
         }
         (Lookup::Wildcard { suffix, addresses, .. }, _) => reason(
             format!("a wildcard under the search domain {suffix} answers in its place, with {}", listed(addresses)),
@@ -219,19 +223,14 @@ fn stale_resolver(node: &Node, name: &str, view: &ResolverView, host: &ResolverV
             listed(wrong)
         ),
     };
-    let selector = match daemon.as_str() {
-        "multus-daemon" => "-n openshift-multus delete pod -l app=multus",
-        "ovnkube" => "-n openshift-ovn-kubernetes delete pod -l app=ovnkube-node",
-        "openshift-sdn" => "-n openshift-sdn delete pod -l app=sdn",
-        _ => "-n kube-system delete pod -l k8s-app=cilium",
-    };
+    let command = Daemon::named(daemon).map(|daemon| super::cni::delete_pod(node, daemon));
     let fault = Fault::critical(Cause::StaleResolver, daemon, summary)
         .manner(manner(view))
         .confirm(format!("cat /proc/{}/root/etc/{file}", view.pid.unwrap_or_default()))
         .fix_by_restart(format!(
             "recreate this node's {daemon} pod (a container restart keeps the old file); running pods keep their network\n\
-             oc {selector} --field-selector {}",
-            shell_word(&format!("spec.nodeName={}", node.name)),
+             {}",
+            command.unwrap_or_default(),
         ));
     with_answers(with_answers(fault, view, node.now.wall), host, node.now.wall)
 }
@@ -240,8 +239,9 @@ fn stale_resolver(node: &Node, name: &str, view: &ResolverView, host: &ResolverV
 fn manner(view: &ResolverView) -> Manner {
     match view.lookup {
         Lookup::NoSuchName { .. } | Lookup::DnsNotAsked => Manner::NoSuchName,
-        Lookup::Unanswered { silent_off_node: true } => Manner::TimedOut,
-        Lookup::Unanswered { silent_off_node: false } => Manner::Refused,
+        Lookup::Unanswered { silent_off_node: true, .. } => Manner::TimedOut,
+        Lookup::Unanswered { declined: true, .. } => Manner::Declined,
+        Lookup::Unanswered { .. } => Manner::Refused,
         Lookup::InHostsFile(_) | Lookup::Found { .. } | Lookup::Wildcard { .. } => Manner::Other,
     }
 }

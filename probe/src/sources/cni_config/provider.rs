@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
+
 use super::network::{Plugin, field};
 use super::runtime::Settings;
 use super::selection::{Networks, config_files, under_run};
@@ -13,7 +15,7 @@ use crate::redact::Redacted;
 
 /// Where OpenShift's default network writes its config for Multus.
 pub const DEFAULT_NETWORKS: &str = "/run/multus/cni/net.d";
-const SDN_SOCKET: &str = "/run/openshift-sdn/cniserver/socket";
+const SDN_SOCKET: &str = Daemon::Sdn.sockets()[0];
 const MULTUS_BINARIES: [&str; 2] = ["multus-shim", "multus"];
 /// The reference plugins say nothing, as the kubelet's package brings them.
 const OTHER_BINARIES: [&str; 8] = [
@@ -41,19 +43,24 @@ const STATE_DIRECTORIES: [&str; 10] = [
 ];
 
 pub fn daemon_sockets(networks: &Networks) -> Vec<(Daemon, PathBuf)> {
+    let usual = |daemon: Daemon| Some((daemon, daemon.sockets()[0].into()));
     let socket = |plugin: &Plugin| match plugin.kind.as_str() {
         "multus-shim" => {
             let directory = Path::new(plugin.text("daemonSocketDir").unwrap_or("/run/multus"));
             Some((Daemon::Multus, under_run(&directory.join("multus.sock"))))
         }
-        "ovn-k8s-cni-overlay" => {
-            Some((Daemon::Ovn, "/run/ovn-kubernetes/cni/ovn-cni-server.sock".into()))
-        }
-        "openshift-sdn" => Some((Daemon::Sdn, SDN_SOCKET.into())),
-        "cilium-cni" => Some((Daemon::Cilium, "/run/cilium/cilium.sock".into())),
+        "ovn-k8s-cni-overlay" => usual(Daemon::Ovn),
+        "openshift-sdn" => usual(Daemon::Sdn),
+        "cilium-cni" => usual(Daemon::Cilium),
         _ => None,
     };
     networks.plugins().filter_map(socket).collect()
+}
+
+/// Whether another provider has taken a daemon's place, so that what it left is of no concern.
+pub fn is_replaced(networks: &Networks, daemon: Daemon) -> bool {
+    networks.plugins().any(|plugin| OTHER_BINARIES.contains(&plugin.kind.as_str()))
+        && daemon_sockets(networks).iter().all(|(used, _)| *used != daemon)
 }
 
 /// The files that the plugins in use need a daemon to have written.
@@ -93,12 +100,22 @@ pub fn awaited_files(host: &Host, networks: &Networks) -> Result<Vec<AwaitedFile
     if networks.selected.is_empty()
         && networks.settings.is_openshift()
         && installed(host, &networks.settings, &MULTUS_BINARIES).is_some()
+        && trace(host, &networks.settings).is_some()
         && config_files(host, directory)?.is_empty()
     {
         let (path, since) = (shown(&directory.join("*.conf")), host.modified(directory));
         awaited.push(AwaitedFile { writer: Writer::DefaultNetwork, path, since });
     }
     Ok(awaited)
+}
+
+/// When the directory in which a daemon publishes its config was left without any.
+pub fn config_withdrawn(host: &Host, daemon: Daemon) -> Option<Timestamp> {
+    let settings = Settings::read(host).ok()?;
+    let behind_multus =
+        daemon != Daemon::Multus && settings.is_openshift() && host.exists(DEFAULT_NETWORKS);
+    let directory = if behind_multus { Path::new(DEFAULT_NETWORKS) } else { &settings.directory };
+    host.modified(directory).filter(|_| config_files(host, directory).is_ok_and(|it| it.is_empty()))
 }
 
 fn installed(host: &Host, settings: &Settings, binaries: &[&str]) -> Option<PathBuf> {
@@ -113,7 +130,11 @@ pub fn trace(host: &Host, settings: &Settings) -> Option<Redacted> {
     let filled = |directory: &PathBuf| host.list(directory).is_ok_and(|names| !names.is_empty());
     let leases = host.list("/var/lib/cni/networks").unwrap_or_default();
     let leases = leases.iter().map(|network| Path::new("/var/lib/cni/networks").join(network));
+    // OpenShift runs Multus with or without a provider, and it serves only once there is one.
+    let pods = host.list("/var/log/pods").unwrap_or_default();
+    let comes_anyway = pods.iter().any(|pod| pod.starts_with("openshift-multus_multus-"));
     let found = installed(host, settings, &MULTUS_BINARIES)
+        .filter(|_| !comes_anyway)
         .or_else(|| installed(host, settings, &OTHER_BINARIES))
         .or_else(|| STATE_DIRECTORIES.iter().map(PathBuf::from).chain(leases).find(filled));
     found.as_deref().map(shown)

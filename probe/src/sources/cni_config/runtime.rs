@@ -7,12 +7,11 @@ use toml::{Table, Value};
 
 use super::{entries, is_present, shown};
 use crate::host::Host;
-use crate::model::cni::Runtime;
+use crate::model::cni::{OPENSHIFT_DIRECTORY, Runtime};
 use crate::model::observation::Unseen;
 
 const CRIO_FILE: &str = "/etc/crio/crio.conf";
 const CRIO_DROP_INS: &str = "/etc/crio/crio.conf.d";
-const OPENSHIFT_DIRECTORY: &str = "/etc/kubernetes/cni/net.d";
 /// A distribution's own containerd comes before one that was installed for Docker.
 const CONTAINERD_FILES: [&str; 4] = [
     "/var/lib/rancher/k3s/agent/etc/containerd/config.toml",

@@ -1,6 +1,7 @@
 //! Reads the lifetimes of the certificates and tokens with which networking reaches the API.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -11,16 +12,18 @@ use serde::Deserialize;
 use x509_parser::certificate::X509Certificate;
 
 use super::Context;
+use super::cni_config::provider;
 use super::cni_config::selection::Networks;
 use super::kubeconfig::{Kubeconfig, Pem};
 use crate::host::Host;
+use crate::model::cni::Daemon;
 use crate::model::credentials::{Credential, CredentialKind, Credentials};
 use crate::model::observation::Unseen;
 
-const DAEMON_CERTIFICATES: [(&str, &str); 3] = [
-    ("multus-daemon", "/etc/cni/multus/certs/multus-client-current.pem"),
-    ("ovnkube", "/var/lib/ovn-ic/etc/ovnkube-node-certs/ovnkube-client-current.pem"),
-    ("ovnkube", "/etc/ovn/ovnkube-node-certs/ovnkube-client-current.pem"),
+const DAEMON_CERTIFICATES: [(Daemon, &str); 3] = [
+    (Daemon::Multus, "/etc/cni/multus/certs/multus-client-current.pem"),
+    (Daemon::Ovn, "/var/lib/ovn-ic/etc/ovnkube-node-certs/ovnkube-client-current.pem"),
+    (Daemon::Ovn, "/etc/ovn/ovnkube-node-certs/ovnkube-client-current.pem"),
 ];
 const KUBELET_CERTIFICATE: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
 
@@ -28,11 +31,15 @@ pub fn read(context: &Context) -> Result<Credentials, Unseen> {
     let host = &context.host;
     let mut all = Vec::new();
     all.extend(kubelet_certificate(host)?.map(|pem| certificate("kubelet", &pem)).transpose()?);
-    for (owner, path) in DAEMON_CERTIFICATES {
-        all.extend(pem_file(host, path)?.map(|pem| certificate(owner, &pem)).transpose()?);
+    let networks = Networks::load(host).ok();
+    for (daemon, path) in DAEMON_CERTIFICATES {
+        if !networks.as_ref().is_some_and(|networks| provider::is_replaced(networks, daemon)) {
+            let pem = pem_file(host, path)?;
+            all.extend(pem.map(|pem| certificate(daemon.name(), &pem)).transpose()?);
+        }
     }
     // A kubeconfig that no config in use names is a leftover, and may well be out of date.
-    for (path, plugin) in cni_kubeconfigs(host) {
+    for (path, plugin) in cni_kubeconfigs(networks.as_ref()) {
         let Some(file) = Kubeconfig::read(host, &path)? else { continue };
         all.extend(
             file.client_certificate(host)?.map(|pem| certificate(&plugin, &pem)).transpose()?,
@@ -68,8 +75,11 @@ fn kubelet_certificate(host: &Host) -> Result<Option<Pem>, Unseen> {
 }
 
 fn pem_file(host: &Host, path: &str) -> Result<Option<Pem>, Unseen> {
-    match host.read(path) {
-        Ok(bytes) => Ok(Some(Pem { path: path.to_owned(), bytes })),
+    // client-go links to the newest file by the path that it has inside its own container.
+    let beside = || Some(Path::new(path).with_file_name(host.link_target(path)?.file_name()?));
+    let path = beside().filter(|_| !host.exists(path)).unwrap_or_else(|| path.into());
+    match host.read(&path) {
+        Ok(bytes) => Ok(Some(Pem { path: path.display().to_string(), bytes })),
         Err(error) if error.is_missing() => Ok(None),
         Err(error) => Err(Unseen::failed(error)),
     }
@@ -81,7 +91,7 @@ fn parsed<T>(pem: &Pem, take: impl FnOnce(&X509Certificate) -> Option<T>) -> Opt
 }
 
 fn certificate(owner: &str, pem: &Pem) -> Result<Credential, Unseen> {
-    let rotates = pem.path.ends_with("-current.pem");
+    let rotates = pem.path.ends_with("-current.pem") || Daemon::named(owner).is_some();
     let credential = parsed(pem, |certificate| {
         let validity = certificate.validity();
         Some(Credential {
@@ -120,9 +130,8 @@ fn token(owner: &str, path: String, text: &str) -> Option<Credential> {
 }
 
 /// Each kubeconfig that a CNI config in use names, with the plugin that names it.
-fn cni_kubeconfigs(host: &Host) -> BTreeMap<String, String> {
-    let networks = Networks::load(host);
-    let named = networks.iter().flat_map(Networks::plugins).filter_map(|plugin| {
+fn cni_kubeconfigs(networks: Option<&Networks>) -> BTreeMap<String, String> {
+    let named = networks.into_iter().flat_map(Networks::plugins).filter_map(|plugin| {
         // Multus has it at the top, Calico under `kubernetes`, whereabouts under `ipam` too.
         let config = &plugin.config;
         let places = [config, &config["kubernetes"], &config["ipam"]["kubernetes"]];

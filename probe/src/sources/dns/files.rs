@@ -27,6 +27,8 @@ pub struct Resolver {
     pub nsswitch: Option<String>,
     /// Each place in its order, and whether "not found" there ends the lookup.
     pub order: Vec<(Database, bool)>,
+    /// The interface of each link-local nameserver.
+    pub zones: Vec<(IpAddr, u32)>,
     hosts: String,
 }
 
@@ -36,11 +38,12 @@ impl Resolver {
             Err(error) if error.is_missing() => Ok(String::new()),
             other => other,
         };
-        let mut conf = resolv_conf(&text(RESOLV_CONF)?);
+        let file = text(RESOLV_CONF)?;
+        let mut conf = resolv_conf(&file);
         conf.written = Volatile(root.modified(RESOLV_CONF));
         let nsswitch = hosts_line(&text("/etc/nsswitch.conf")?);
         let order = order(nsswitch.as_deref().unwrap_or("files dns"), root.exists(RESOLVED_RUNS));
-        Ok(Self { conf, nsswitch, order, hosts: text("/etc/hosts")? })
+        Ok(Self { conf, nsswitch, order, zones: zones(&file), hosts: text("/etc/hosts")? })
     }
 
     pub fn in_hosts_file(&self, name: &str) -> Vec<IpAddr> {
@@ -63,6 +66,16 @@ impl Resolver {
 /// An address, less its IPv6 zone.
 fn address(word: &str) -> Option<IpAddr> {
     word.split('%').next()?.parse().ok()
+}
+
+fn zones(text: &str) -> Vec<(IpAddr, u32)> {
+    let zone = |line: &str| {
+        let word = line.trim_start().strip_prefix("nameserver")?.split_ascii_whitespace().next()?;
+        let (server, zone) = word.split_once('%')?;
+        let index = zone.parse().or_else(|_| nix::net::if_::if_nametoindex(zone)).ok()?;
+        Some((server.parse().ok()?, index))
+    };
+    text.lines().filter_map(zone).take(MAX_SERVERS).collect()
 }
 
 // Go takes a CR for a space, and does not know a BOM: the line that has one is lost.

@@ -27,23 +27,30 @@ type Pending = Shared<LocalBoxFuture<'static, ServerAnswer>>;
 pub struct Questions {
     deadline: Instant,
     asked: RefCell<HashMap<(IpAddr, String), Pending>>,
+    zones: RefCell<HashMap<IpAddr, u32>>,
 }
 
 impl Questions {
     pub fn new() -> Self {
-        Self { deadline: Instant::now() + BUDGET, asked: RefCell::default() }
+        Self {
+            deadline: Instant::now() + BUDGET,
+            asked: RefCell::default(),
+            zones: RefCell::default(),
+        }
     }
 
     fn ask(&self, server: IpAddr, name: &str) -> Pending {
         let deadline = self.deadline.min(Instant::now() + PATIENCE);
-        let owned = name.to_owned();
-        let start =
-            || async move { query::ask(server, &owned, deadline).await }.boxed_local().shared();
+        let (owned, zone) = (name.to_owned(), self.zones.borrow().get(&server).copied());
+        let start = || {
+            async move { query::ask(server, zone, &owned, deadline).await }.boxed_local().shared()
+        };
         self.asked.borrow_mut().entry((server, name.to_owned())).or_insert_with(start).clone()
     }
 
     /// The outcome, and each server's answer for the name itself.
     pub async fn lookup(&self, resolver: &Resolver, name: &str) -> (Lookup, Vec<ServerAnswer>) {
+        self.zones.borrow_mut().extend(resolver.zones.iter().copied());
         let mut result = (Lookup::DnsNotAsked, Vec::new());
         for &(database, ends_when_not_found) in &resolver.order {
             match database {
@@ -149,6 +156,7 @@ fn settled(answers: &[ServerAnswer], rotate: bool) -> Lookup {
             silent_off_node: answers.iter().any(|reply| {
                 !reply.on_node && matches!(reply.answer, Answer::Silent | Answer::NoRoute)
             }),
+            declined: answers.iter().any(|reply| matches!(reply.answer, Answer::Declined(_))),
         },
     }
 }

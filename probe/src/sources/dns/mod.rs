@@ -47,6 +47,9 @@ pub fn read(context: &Context) -> Result<Dns, Unseen> {
 
     let mut resolvers = vec![(HOST_VIEW, None, Resolver::read(host).map_err(Unseen::failed)?)];
     for daemon in daemons::find(host) {
+        if daemon.pid.as_ref().is_ok_and(|&pid| daemons::knows_api_by_address(pid)) {
+            continue;
+        }
         let files = daemon.pid.and_then(|pid| {
             Resolver::read(&Host::of_process(pid))
                 .map(|files| (pid, files))
@@ -123,9 +126,10 @@ async fn node_local(host: &Host, own: &ResolverView, name: &str) -> NodeLocal {
         own.conf.header.as_ref().is_some_and(|header| header.contains("KNI resolv prepender"));
     let configured_by = NODE_LOCAL_RESOLVERS.into_iter().find(|path| host.exists(path));
     let deadline = Instant::now() + FOLLOW_UP;
-    let answers =
-        join_all(own_addresses().into_iter().map(|address| query::ask(address, name, deadline)))
-            .await;
+    let answers = join_all(
+        own_addresses().into_iter().map(|address| query::ask(address, None, name, deadline)),
+    )
+    .await;
     NodeLocal {
         configured_by: configured_by.or(prepended.then_some(RESOLV_CONF)).map(str::to_owned),
         answers_at: answers

@@ -4,7 +4,7 @@
 //! tells a dead resolver (port unreachable) from a silent one.
 
 use std::io::{self, ErrorKind};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
 use std::time::Duration;
 
 use hickory_resolver::proto::op::{Message, MessageType, Query, ResponseCode};
@@ -21,10 +21,15 @@ const RESEND: Duration = Duration::from_millis(600);
 const OTHER_FAMILY: Duration = Duration::from_millis(1500);
 const MAX_ADDRESSES: usize = 16;
 
-pub async fn ask(server: IpAddr, name: &str, deadline: Instant) -> ServerAnswer {
+/// `zone` is the interface of a link-local server.
+pub async fn ask(server: IpAddr, zone: Option<u32>, name: &str, deadline: Instant) -> ServerAnswer {
+    let address = match (server, zone) {
+        (IpAddr::V6(server), Some(zone)) => SocketAddrV6::new(server, 53, 0, zone).into(),
+        _ => SocketAddr::new(server, 53),
+    };
     let started = Instant::now();
     let family = |kind| async move {
-        let answer = timeout_at(deadline, exchange(server, name, kind)).await;
+        let answer = timeout_at(deadline, exchange(address, name, kind)).await;
         answer.unwrap_or(Ok(Answer::Silent)).unwrap_or_else(|error| match error.kind() {
             ErrorKind::ConnectionRefused => Answer::NotListening,
             ErrorKind::HostUnreachable
@@ -75,7 +80,7 @@ fn any_address(family: IpAddr) -> SocketAddr {
     }
 }
 
-async fn exchange(server: IpAddr, name: &str, kind: RecordType) -> io::Result<Answer> {
+async fn exchange(server: SocketAddr, name: &str, kind: RecordType) -> io::Result<Answer> {
     // Go skips a name that a search suffix makes invalid.
     let Ok(mut name) = Name::from_ascii(name) else { return Ok(Answer::NxDomain) };
     name.set_fqdn(true);
@@ -91,8 +96,8 @@ async fn exchange(server: IpAddr, name: &str, kind: RecordType) -> io::Result<An
         })
     };
 
-    let socket = UdpSocket::bind(any_address(server)).await?;
-    socket.connect((server, 53)).await?;
+    let socket = UdpSocket::bind(any_address(server.ip())).await?;
+    socket.connect(server).await?;
     let mut packet = vec![0; 4096];
     loop {
         socket.send(&bytes).await?;
@@ -110,7 +115,7 @@ async fn exchange(server: IpAddr, name: &str, kind: RecordType) -> io::Result<An
     }
 }
 
-async fn over_tcp(server: IpAddr, question: &[u8]) -> io::Result<Vec<u8>> {
+async fn over_tcp(server: SocketAddr, question: &[u8]) -> io::Result<Vec<u8>> {
     let failed = |error: io::Error| {
         io::Error::other(format!(
             "a truncated answer, and over TCP {}",
@@ -118,7 +123,7 @@ async fn over_tcp(server: IpAddr, question: &[u8]) -> io::Result<Vec<u8>> {
         ))
     };
     let exchange = async {
-        let mut stream = TcpStream::connect((server, 53)).await?;
+        let mut stream = TcpStream::connect(server).await?;
         let length = u16::try_from(question.len()).map_err(io::Error::other)?;
         stream.write_all(&[&length.to_be_bytes(), question].concat()).await?;
         let mut reply = vec![0; usize::from(stream.read_u16().await?)];

@@ -10,6 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::journalctl::{self, Line};
 use super::records::{MAX_RECORDS, Records};
 use super::units;
+use super::unread::Unread;
 use crate::clock;
 use crate::host::Host;
 use crate::input::entries::Entry;
@@ -33,11 +34,12 @@ pub struct Journal {
     /// The last entry of each open journal file, as of the last complete read.
     tails: Vec<[u8; 8]>,
     units: Option<Units>,
+    unread: Unread,
 }
 
 impl Journal {
     pub fn new(since: Timestamp) -> Self {
-        Self { since, cursor: None, tails: Vec::new(), units: None }
+        Self { since, cursor: None, tails: Vec::new(), units: None, unread: Unread::new(since) }
     }
 
     pub fn read(
@@ -55,7 +57,7 @@ impl Journal {
             None => units::failed(host, deadlines.1)?,
         };
         self.tails = tails;
-        Ok(State::Units(self.units.insert(units).clone()))
+        Ok(State::Units(Units { unread: self.unread.note(), ..self.units.insert(units).clone() }))
     }
 
     fn failures(
@@ -66,6 +68,7 @@ impl Journal {
     ) -> Result<(), Unseen> {
         let now = clock::now().wall;
         let (mut newest, mut found, mut unfinished) = (None, 0, false);
+        let mut oldest = None;
         // The later lines of a message, which come before its first, by unit.
         let mut rests: HashMap<String, String> = HashMap::new();
         let each = |Line { cursor, at, unit, text, .. }| {
@@ -73,6 +76,7 @@ impl Journal {
                 return ControlFlow::Break(());
             }
             newest.get_or_insert(cursor);
+            oldest = Some(at.wall);
             let origin =
                 if RUNTIMES.contains(&unit.as_str()) { Origin::Runtime } else { Origin::Kubelet };
             if units::NAMES.contains(&unit.as_str()) {
@@ -105,6 +109,9 @@ impl Journal {
         )?;
         if !in_time && newest.is_none() {
             return Err(Unseen::failed("journalctl gave no answer in time"));
+        }
+        if let Some(oldest) = oldest.filter(|_| !in_time || found == MAX_RECORDS) {
+            self.unread.mark(oldest);
         }
         // A message whose end is still on its way is read again with it.
         if !unfinished {

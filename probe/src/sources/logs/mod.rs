@@ -5,6 +5,7 @@ mod journalctl;
 mod pod_logs;
 mod records;
 mod units;
+mod unread;
 
 use std::time::{Duration, Instant};
 

@@ -9,6 +9,7 @@ use std::time::Instant;
 use jiff::Timestamp;
 
 use super::records::Records;
+use super::unread::Unread;
 use crate::host::{Host, describe};
 use crate::input::entries::{Entries, Entry};
 use crate::input::header::Moment;
@@ -27,11 +28,12 @@ pub struct PodLogs {
     since: Timestamp,
     /// How far each file is read, by inode, which it keeps when the kubelet rotates it.
     offsets: HashMap<u64, u64>,
+    unread: Unread,
 }
 
 impl PodLogs {
     pub fn new(since: Timestamp) -> Self {
-        Self { since, offsets: HashMap::new() }
+        Self { since, offsets: HashMap::new(), unread: Unread::new(since) }
     }
 
     pub fn read(&mut self, host: &Host, records: &mut Records, deadline: Instant) -> Reading {
@@ -40,7 +42,7 @@ impl PodLogs {
             return Err(Unseen::absent(format!("no Multus or OVN pod has a log in {ROOT}")));
         }
         let mut offsets = HashMap::new();
-        let mut reading = Ok(State::Working(None));
+        let mut failure = None;
         for (daemon, path) in files {
             let read = match host.open(&path) {
                 // The kubelet has just rotated or removed it.
@@ -51,16 +53,16 @@ impl PodLogs {
             };
             match read {
                 Ok((inode, offset)) => drop(offsets.insert(inode, offset)),
-                Err(reason) => reading = Err(Unseen::failed(reason)),
+                Err(reason) => failure = Some(Unseen::failed(reason)),
             }
         }
         self.offsets = offsets;
-        reading
+        failure.map_or_else(|| Ok(State::Working(self.unread.note())), Err)
     }
 
     /// Gives the file's inode, and where its last whole line that was read ends.
     fn follow(
-        &self,
+        &mut self,
         mut file: File,
         daemon: &'static str,
         records: &mut Records,
@@ -75,12 +77,13 @@ impl PodLogs {
         let mut offset = known.unwrap_or(0).max(length.saturating_sub(MAX_BYTES));
         file.seek(SeekFrom::Start(offset))?;
         let mut reader = BufReader::new(file.take(length - offset));
+        let (skipped, mut first) = (offset > known.unwrap_or(0), None);
         let mut sink = |entry: &Entry| {
             // The runtime's own stamp; a line that lacks it was cut by the seek.
-            if let Some(moment) =
-                Moment::exact(&entry.stamp).filter(|moment| moment.time >= self.since)
-            {
-                records.add(entry, Stamp::from_wall(moment.time), Origin::Daemon, Some(daemon));
+            let Some(Moment { time, .. }) = Moment::exact(&entry.stamp) else { return };
+            first.get_or_insert(time);
+            if time >= self.since {
+                records.add(entry, Stamp::from_wall(time), Origin::Daemon, Some(daemon));
             }
         };
         let (mut entries, mut line) = (Entries::default(), Vec::new());
@@ -94,6 +97,11 @@ impl PodLogs {
             entries.line(String::from_utf8_lossy(&line).trim_end_matches('\n'), &mut sink);
         }
         entries.flush(&mut sink);
+        if Instant::now() >= deadline {
+            self.unread.mark(Timestamp::from_second(metadata.mtime()).unwrap_or_default());
+        } else if let Some(first) = first.filter(|_| skipped) {
+            self.unread.mark(first);
+        }
         Ok((inode, offset))
     }
 }

@@ -64,5 +64,5 @@ pub fn failed(host: &Host, deadline: Instant) -> Result<Units, Unseen> {
             ControlFlow::Continue(())
         },
     )?;
-    Ok(Units { failed: last.into_values().flatten().collect() })
+    Ok(Units { failed: last.into_values().flatten().collect(), unread: None })
 }

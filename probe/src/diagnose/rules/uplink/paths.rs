@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use super::chain::{self, Device};
 use crate::diagnose::node::Node;
 use crate::model::api::Reach;
+use crate::model::dns::Lookup;
 use crate::model::links::{GATEWAY_BRIDGE, Hop, Link, Links, MANAGEMENT_PORT, is_overlay};
 use crate::model::observation::{Source, State};
 
@@ -82,7 +83,12 @@ impl<'a> Paths<'a> {
         };
         let below = |link| chain::below(link, links, node.ovs());
         let routed: Vec<u32> = paths.needs().flat_map(|it| &it.hops).map(|hop| hop.link).collect();
-        if paths.without_route().is_some() {
+        // A resolver on the node that only forwards hides where the lost routes led.
+        let starved = paths.default.hops.is_empty()
+            && node.host_view().is_some_and(|view| {
+                matches!(view.lookup, Lookup::Unanswered { declined: true, .. })
+            });
+        if starved || paths.without_route().is_some() {
             paths.suspects = former_uplinks(node, links);
         }
         // OVN depends on its gateway bridge whatever the routes say, but MicroShift's has no NIC.
