@@ -55,7 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         for note in &explanation.notes {
             bar.suspend(|| tracing::warn!("{}", inline(note)));
         }
-        Ok(Run::from(explanation))
+        Ok(Run::from(explanation.without_stray_errors()))
     };
     let runs: anyhow::Result<Vec<Run>> = paths.iter().map(read).collect();
     bar.finish_and_clear();

@@ -44,6 +44,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
             ReportFormat::Text => output::print(&render::explain::render(&explanation))?,
             ReportFormat::Json => output::print_json(&explanation)?,
             ReportFormat::Junit => {
+                let explanation = explanation.without_stray_errors();
                 let findings: Vec<_> =
                     explanation.findings.into_iter().map(|it| it.finding).collect();
                 let failures = &explanation.failures;

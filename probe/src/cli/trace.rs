@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use jiff::SignedDuration;
@@ -65,10 +65,24 @@ async fn trace(args: &Args) -> anyhow::Result<()> {
     let mut limit = std::pin::pin!(tokio::time::sleep(limit));
     let mut loss_check = tokio::time::interval(LOSS_CHECK_INTERVAL);
     let mut lost = 0;
+    // The tracer tells of a slow call once, which may be before it has run for --min-duration.
+    let mut running: Vec<(Instant, CniCall)> = Vec::new();
     loop {
         tokio::select! {
-            call = tracer.next() => args.print(&call)?,
-            _ = loss_check.tick() => report_loss(&tracer, &mut lost),
+            call = tracer.next() => {
+                args.print(&call)?;
+                running.retain(|(_, held)| held.id != call.id);
+                if call.result == CallResult::Running && !args.is_long_enough(&call) {
+                    running.push((Instant::now(), call));
+                }
+            }
+            _ = loss_check.tick() => {
+                report_loss(&tracer, &mut lost);
+                running.iter_mut().for_each(age);
+                for (_, call) in running.extract_if(.., |(_, call)| args.is_long_enough(call)) {
+                    args.print(&call)?;
+                }
+            }
             () = &mut limit => break,
             _ = interrupt.recv() => break,
             _ = terminate.recv() => break,
@@ -76,6 +90,11 @@ async fn trace(args: &Args) -> anyhow::Result<()> {
     }
     report_loss(&tracer, &mut lost);
     tracer.finish().iter().try_for_each(|call| args.print(call))
+}
+
+fn age((told, call): &mut (Instant, CniCall)) {
+    let passed = std::mem::replace(told, Instant::now()).elapsed();
+    call.duration_ms += u64::try_from(passed.as_millis()).unwrap_or_default();
 }
 
 fn report_loss(tracer: &Tracer, reported: &mut u64) {
@@ -113,8 +132,10 @@ impl Args {
         (!self.failed || call.result == CallResult::Failed)
             && self.namespace.as_deref().is_none_or(in_namespace)
             && self.pod.as_deref().is_none_or(is_pod)
-            && self
-                .min_duration
-                .is_none_or(|least| i128::from(call.duration_ms) >= least.as_millis())
+            && self.is_long_enough(call)
+    }
+
+    fn is_long_enough(&self, call: &CniCall) -> bool {
+        self.min_duration.is_none_or(|least| i128::from(call.duration_ms) >= least.as_millis())
     }
 }

@@ -32,8 +32,10 @@ pub fn verdict(call: &CniCall) -> Parsed {
 pub fn dead_socket(call: &CniCall) -> Option<&Exchange> {
     let ever_connected =
         |path: &str| call.sockets.iter().any(|other| other.path == path && other.errno.is_none());
-    // A C library tries nscd's and the log's sockets on its own, and does without them.
-    let incidental = |path: &str| path.contains("/nscd/") || path.ends_with("/log");
+    // Libraries try these on their own, and do without them.
+    const OPTIONAL: [&str; 4] = ["/nscd/", "/dbus/", "/sss/", "/systemd/"];
+    let incidental =
+        |path: &str| OPTIONAL.iter().any(|it| path.contains(it)) || path.ends_with("/log");
     call.sockets.iter().rfind(|socket| {
         socket.path.starts_with('/') && !incidental(&socket.path) && !ever_connected(&socket.path)
     })

@@ -74,7 +74,14 @@ pub fn read(path: &Path, ledger: &mut Ledger, progress: &dyn Fn(u64)) {
         }
     };
     if path.is_dir() {
-        walk(path, 0, &mut |path, found| read(path, found, false));
+        let mut is_empty = true;
+        walk(path, 0, &mut |path, found| {
+            is_empty = false;
+            read(path, found, false);
+        });
+        if is_empty {
+            ledger.note(format!("{} holds no file", path.display()));
+        }
     } else {
         read(path, Ok(()), true);
     }

@@ -16,6 +16,9 @@ const OPENERS: [&str; 6] = [
     "network is not ready",
     "Error syncing pod",
 ];
+/// A message has one of these only once, whatever stands before it on its line.
+const STARTS: [&str; 3] =
+    ["Failed to create pod sandbox", "Failed create pod sandbox", "err=\"rpc error: code"];
 /// How a layer starts. One of these ends a message that has that layer already.
 const LAYERS: [&str; 6] = [
     "rpc error: code",
@@ -106,7 +109,7 @@ impl Entries {
             self.after_blank = true;
             return;
         }
-        if let Some(header) = header::split(bare) {
+        if let Some(header) = header::split(bare).or_else(|| header::after_file_name(bare)) {
             return self.headed(&header, sink);
         }
         if self.open.lines > 0 && self.open.text.len() < MAX_ENTRY && !self.starts_anew(bare) {
@@ -118,7 +121,8 @@ impl Entries {
     }
 
     pub fn headed(&mut self, header: &Header, sink: &mut impl FnMut(&Entry)) {
-        let goes_on = header.body.starts_with([' ', '\t', '\'']) || header.body.is_empty();
+        let is_indented = header.body.starts_with([' ', '\t', '\'']) || header.body.is_empty();
+        let goes_on = is_indented && !self.holds_another_message(header.body);
         if goes_on && self.parked.takes_more_from(header) {
             self.open.emit(sink);
             std::mem::swap(&mut self.open, &mut self.parked);
@@ -152,6 +156,10 @@ impl Entries {
         (self.in_block, self.partial) = (false, false);
     }
 
+    fn holds_another_message(&self, line: &str) -> bool {
+        self.open.text.contains("desc =") && STARTS.iter().any(|start| line.contains(start))
+    }
+
     fn starts_anew(&self, line: &str) -> bool {
         let text = &self.open.text;
         let has =
@@ -174,6 +182,9 @@ impl Entries {
         }
         if OPENERS.iter().any(|opener| unprefixed.starts_with(opener)) {
             return has("desc =") || has("NetworkReady=") || text.matches(": ").count() > 3;
+        }
+        if self.holds_another_message(line) {
+            return true;
         }
         // A layer that follows a colon is inside the one before it.
         !text.trim_end().ends_with([':', '='])

@@ -6,6 +6,26 @@ use jiff::{SignedDuration, Timestamp};
 
 const MONTHS: [&str; 12] =
     ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+/// Hours ahead of UTC. Names that several zones share, such as CST and IST, are left out.
+const ZONES: [(&str, i64); 17] = [
+    ("BST", 1),
+    ("CET", 1),
+    ("CEST", 2),
+    ("EET", 2),
+    ("EEST", 3),
+    ("MSK", 3),
+    ("JST", 9),
+    ("KST", 9),
+    ("AEST", 10),
+    ("AEDT", 11),
+    ("EST", -5),
+    ("EDT", -4),
+    ("CDT", -5),
+    ("MST", -7),
+    ("MDT", -6),
+    ("PST", -8),
+    ("PDT", -7),
+];
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Header<'a> {
@@ -43,6 +63,29 @@ fn word(text: &str) -> (&str, &str) {
 pub fn split(line: &str) -> Option<Header<'_>> {
     // `oc logs --prefix`
     let line = if line.starts_with("[pod/") { word(line).1 } else { line };
+    with_clock(line).or_else(|| with_seconds(line))
+}
+
+/// A line as `grep` prints it, after its file's name or its number.
+pub fn after_file_name(line: &str) -> Option<Header<'_>> {
+    let colons = line.match_indices([':', ' ']).take_while(|(_, found)| *found == ":");
+    colons.take(2).find_map(|(at, _)| split(&line[at + 1..]))
+}
+
+/// A journal's `short-unix` and `short-monotonic` forms.
+fn with_seconds(line: &str) -> Option<Header<'_>> {
+    let number = line.strip_prefix('[').map_or(line, str::trim_start);
+    let (number, rest) = word(number);
+    let (whole, micros) = number.trim_end_matches(']').split_once('.')?;
+    let (host, after) = word(rest);
+    let (tag, body) = word(after);
+    let is_number = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    let program = tag.strip_suffix(':')?.split('[').next()?;
+    (micros.len() == 6 && is_number(whole) && is_number(micros) && !host.contains(':'))
+        .then_some(Header { stamp: number, host, program, body, partial: false })
+}
+
+fn with_clock(line: &str) -> Option<Header<'_>> {
     let bytes = line.as_bytes();
     let colon = memchr::memchr(b':', &bytes[..bytes.len().min(32)])?;
     let hour = colon.checked_sub(2).filter(|&hour| has_shape(&bytes[hour..], b"00:00:00"))?;
@@ -61,8 +104,10 @@ pub fn split(line: &str) -> Option<Header<'_>> {
     }
     let (host, after) = word(rest);
     let is_zone = (3..=4).contains(&host.len()) && host.bytes().all(|it| it.is_ascii_uppercase());
-    let (host, after) =
-        if is_zone && !word(after).0.ends_with(':') { word(after) } else { (host, after) };
+    let has_zone = is_zone && !word(after).0.ends_with(':');
+    let own =
+        if has_zone { Header { stamp: &line[..stamp.len() + 1 + host.len()], ..own } } else { own };
+    let (host, after) = if has_zone { word(after) } else { (host, after) };
     let (tag, body) = word(after);
     let is_host = host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
     let is_syslog =
@@ -84,6 +129,21 @@ impl Moment {
 
     /// A time without a zone is taken as UTC, and one without a year as the last such before `now`.
     pub fn parse(stamp: &str, now: Timestamp) -> Option<Self> {
+        if let Some((local, zone)) = stamp.rsplit_once(' ')
+            && zone.bytes().all(|byte| byte.is_ascii_uppercase())
+        {
+            let hours = ZONES.iter().find(|(name, _)| *name == zone).map_or(0, |(_, hours)| *hours);
+            let moment = Self::parse(local, now)?;
+            let time = moment.time.checked_sub(SignedDuration::from_hours(hours)).ok()?;
+            return Some(Self { time, ..moment });
+        }
+        if let Some(micros) = stamp
+            .get(10..11)
+            .filter(|it| *it == ".")
+            .and_then(|_| stamp.replace('.', "").parse().ok())
+        {
+            return Some(Self { time: Timestamp::from_microsecond(micros).ok()?, yearless: false });
+        }
         let stamp = stamp.trim_start_matches("time=").trim_matches('"').split('|').next()?;
         if let Some(at) =
             (0..5).find(|&at| has_shape(stamp.as_bytes().get(at..).unwrap_or(b""), b"0000-"))
@@ -138,6 +198,8 @@ mod tests {
             ("Mar 02 05:33:21.000000 n1.example.com crio[7]: x", "n1.example.com", "crio"),
             ("2026-03-02T07:33:21+0200 n1 kubelet[7]: x", "n1", "kubelet"),
             ("Mon 2026-03-02 05:33:21 UTC n1 kubelet[7]: x", "n1", "kubelet"),
+            ("Mon 2026-03-02 06:33:21 CET n1 kubelet[7]: x", "n1", "kubelet"),
+            ("1772429601.000000 n1 kubelet[7]: x", "n1", "kubelet"),
             ("2026-03-02T05:33:21.000000000+00:00 stderr F x", "", ""),
             ("2026-03-02T05:33:21Z [error] failed: x", "", ""),
             ("2026-03-02T05:33:21.000Z|00012|reconnect|WARN|x", "", ""),

@@ -10,7 +10,17 @@ pub const MAX_DEPTH: usize = 100;
 pub fn starts(bytes: &[u8]) -> bool {
     let after = |opener: u8, bytes: &'_ [u8]| bytes.first() == Some(&opener);
     let is_object = |bytes: &[u8]| after(b'{', bytes) && after(b'"', bytes[1..].trim_ascii_start());
-    is_object(bytes) || (after(b'[', bytes) && is_object(bytes[1..].trim_ascii_start()))
+    match bytes.first() {
+        Some(b'[') => is_object(bytes[1..].trim_ascii_start()),
+        // Other indented objects are part of a message, or of `describe`.
+        Some(b' ' | b'\t') => {
+            let object = bytes[..bytes.len().min(64)].trim_ascii_start();
+            is_object(object)
+                && object[1] < b' '
+                && object[1..].trim_ascii_start().starts_with(b"\"apiVersion\"")
+        }
+        _ => is_object(bytes),
+    }
 }
 
 /// Reads one value. `item` gets each element of it or of its `items`, or else the value itself;

@@ -49,14 +49,23 @@ pub struct Seen {
 }
 
 impl Seen {
-    fn is_near(&self, other: &Self, slack: SignedDuration) -> Option<bool> {
+    pub fn is_near(&self, other: &Self, slack: SignedDuration) -> Option<bool> {
         let after = |first: Option<Moment>, last: Option<Moment>| {
             Some(first?.time.duration_since(last?.time) > slack)
         };
         Some(!after(self.first, other.last)? && !after(other.first, self.last)?)
     }
 
-    fn widen(&mut self, other: &Self) {
+    /// An Event that combines similar ones has a new message each time, and a running count.
+    fn updates(&self, known: &Self) -> bool {
+        let is_combined = |seen: &Self| seen.message.contains("(combined from similar events)");
+        (self.count > known.count || (self.first.is_some() && self.first == known.first))
+            && matches!(self.origin, Origin::Event | Origin::Ci)
+            && is_combined(self)
+            && is_combined(known)
+    }
+
+    pub fn widen(&mut self, other: &Self) {
         self.first = self.first.into_iter().chain(other.first).min();
         self.last = self.last.max(other.last);
     }
@@ -180,6 +189,7 @@ impl Ledger {
             let same_file = known.file == self.file;
             let near = known.seen.is_near(&seen, SAME_TRY);
             match (&known.newest_sandbox, sandbox) {
+                _ if seen.updates(&known.seen) => true,
                 (Some(theirs), Some(ours)) if theirs == ours => true,
                 // The same journal is in a sosreport several times.
                 (Some(_), Some(_)) => known.folded && !same_file && near == Some(true),

@@ -1,6 +1,7 @@
 //! The formats and archives that `explain` reads, gathered into a bounded Timeline per node.
 
 mod archive;
+mod digest;
 pub mod entries;
 mod file;
 pub mod header;
@@ -12,6 +13,8 @@ mod role;
 mod rows;
 pub mod sighting;
 mod stream;
+mod unready;
+mod xml;
 mod yaml;
 
 use std::io;

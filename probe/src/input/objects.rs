@@ -5,8 +5,9 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::digest::Facts;
 use super::entries::Entry;
-use super::file::{Facts, Scanner};
+use super::file::Scanner;
 use super::header::Moment;
 use super::sighting::{self, Kind};
 use crate::diagnose::{Settings, diagnose};

@@ -21,13 +21,19 @@ impl Role {
     pub fn of(path: &str, named: bool) -> Self {
         let steps: Vec<&str> = path.split('/').collect();
         let log = match steps[..] {
-            [.., "namespaces", namespace, "pods", pod, container, _, "logs", _] => {
+            [.., "namespaces", namespace, "pods", pod, container, _, "logs", _]
+            | [.., "namespaces", namespace, "pods", pod, container, _, "logs", "rotated", _] => {
                 Some((namespace, pod, container))
             }
             [.., "log", "pods", pod, container, _] => {
                 let mut parts = pod.split('_');
                 parts.next().zip(parts.next()).map(|(namespace, pod)| (namespace, pod, container))
             }
+            // As OpenShift's CI gathers them: NAMESPACE_POD_CONTAINER[_previous].log
+            [.., "pods", file] => file.rsplit_once(".log").and_then(|(stem, _)| {
+                let mut parts = stem.split('_');
+                Some((parts.next()?, parts.next()?, parts.next()?))
+            }),
             _ => None,
         };
         let daemon = log.and_then(|(namespace, pod, container)| {

@@ -1,6 +1,6 @@
 //! The columns in front of a message in a table of events, and the locator of a CI line.
 
-use super::file::Facts;
+use super::digest::Facts;
 use super::header::Moment;
 use crate::message::identity::is_name;
 use crate::message::pattern::find;

@@ -19,9 +19,11 @@ pub enum Kind {
     DaemonError,
     /// It tells which node a pod or a log is on.
     Placement,
+    /// It tells that the log is Multus's.
+    MultusAtWork,
 }
 
-const PHRASES: [(&str, Kind); 42] = [
+const PHRASES: [(&str, Kind); 47] = [
     ("RunPodSandbox from runtime service", Kind::Echo),
     ("KillPodSandbox", Kind::Echo),
     ("StopPodSandbox from runtime", Kind::Echo),
@@ -29,6 +31,8 @@ const PHRASES: [(&str, Kind); 42] = [
     ("failed (delete)", Kind::Echo),
     ("DEL finished CNI", Kind::Echo),
     ("(on del)", Kind::Echo),
+    ("CmdDel (shim)", Kind::Echo),
+    ("DelegateDel", Kind::Echo),
     ("Failed to create pod sandbox", Kind::Failure),
     ("Failed create pod sandbox", Kind::Failure),
     ("FailedCreatePodSandBox", Kind::Failure),
@@ -64,6 +68,9 @@ const PHRASES: [(&str, Kind); 42] = [
     ("handshake timeout", Kind::DaemonError),
     ("Successfully assigned ", Kind::Placement),
     ("pod watch for node", Kind::Placement),
+    ("[verbose] ADD starting CNI", Kind::MultusAtWork),
+    ("[verbose] DEL starting CNI", Kind::MultusAtWork),
+    ("multus-daemon started", Kind::MultusAtWork),
 ];
 
 static SEARCH: LazyLock<AhoCorasick> = LazyLock::new(|| {
@@ -145,6 +152,7 @@ pub fn kind(entry: &Entry) -> Option<Kind> {
         SEARCH.find_iter(&*text).map(|hit| (PHRASES[hit.pattern().as_usize()].1, hit.start()));
     let (first, at) = hits.next()?;
     let succeeded = text.contains("finished CNI request") && text.contains(" <nil>")
+        || text[..at].ends_with("[verbose] ")  && text[at..].starts_with("Cmd")
         // Older ovnkube logs a request when it starts, and again with its result and error.
         || text.contains("CNI request &{") && (!text.contains(", err ") || text.contains("err <nil>"));
     if succeeded || TENANT_OUTPUT.iter().any(|words| text[..at].contains(words)) {

@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::report::{Failure, Finding};
+use crate::model::observation::Source;
+use crate::model::report::{Failure, Finding, Severity};
 use crate::redact::Redacted;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -16,6 +17,20 @@ pub struct Explanation {
     pub notes: Vec<Redacted>,
     /// Why part of the input was not read.
     pub errors: Vec<Redacted>,
+}
+
+impl Explanation {
+    /// Drops what a daemon logged in passing and that explains no failure, which should fail no CI run.
+    pub fn without_stray_errors(mut self) -> Self {
+        self.findings.retain(|NodeFinding { finding, .. }| {
+            let is_logged =
+                finding.evidence.first().is_some_and(|it| it.source == Source::PodLogs.name());
+            !is_logged
+                || finding.severity == Severity::Critical
+                || self.failures.iter().any(|failure| failure.finding.as_ref() == Some(&finding.id))
+        });
+        self
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

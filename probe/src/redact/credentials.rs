@@ -79,6 +79,41 @@ pub fn find(text: &str) -> Vec<Range<usize>> {
     found
 }
 
+/// The passwords in URLs and the tokens that a line end has broken in two.
+pub fn find_broken(text: &str) -> Vec<Range<usize>> {
+    if !text.contains('\n') {
+        return Vec::new();
+    }
+    // Where each line starts in the joined text, and in the given one.
+    let (mut joined, mut starts, mut at) = (String::new(), Vec::new(), 0);
+    for line in text.split_inclusive('\n') {
+        starts.push((joined.len(), at + line.len() - line.trim_start().len()));
+        joined.push_str(line.trim());
+        at += line.len();
+    }
+    let line_of = |at: usize| starts[starts.partition_point(|(start, _)| *start <= at) - 1];
+    let mut found: Vec<Range<usize>> = Vec::new();
+    let mut end = 0;
+    for hit in SEARCH.find_overlapping_iter(&joined) {
+        let secret = match SIGNS[hit.pattern().as_usize()] {
+            _ if hit.start() < end => None,
+            (_, Sign::Url) => {
+                user_info(&joined, hit.end()).filter(|it| joined[it.end..].starts_with('@'))
+            }
+            (word, Sign::Prefix(least)) => prefixed(&joined, hit.start(), word, least),
+            _ => None,
+        };
+        let Some(secret) = secret.filter(|secret| !secret.is_empty()) else { continue };
+        end = secret.end;
+        // A break may also come inside the sign, or just before the `@`.
+        let [sign, first, last, next] = [hit.start(), secret.start, end - 1, end].map(line_of);
+        if sign != next {
+            found.push(first.1 + secret.start - first.0..last.1 + end - last.0);
+        }
+    }
+    found
+}
+
 /// The longest run of `wanted` characters from `from`.
 fn run(text: &str, from: usize, wanted: impl Fn(char) -> bool) -> Range<usize> {
     from..text[from..].find(|c| !wanted(c)).map_or(text.len(), |length| from + length)

@@ -31,6 +31,7 @@ impl Redacted {
         let mut text = Cow::Borrowed(text);
         for _ in 0..MAX_PASSES {
             let changed = blank(&text, bodies::find(&text))
+                .or_else(|| blank(&text, credentials::find_broken(&text)))
                 .or_else(|| blank(&text, credentials::find(&text)))
                 .or_else(|| shorten(&text));
             match changed {

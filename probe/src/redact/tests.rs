@@ -44,6 +44,23 @@ fn secrets_go_at_every_depth_of_escaping() {
 }
 
 #[test]
+fn a_password_or_token_goes_wherever_a_line_end_breaks_it() {
+    for form in
+        ["parse \"http://user:@@@proxy:3128\": bad", "jwt eyJhbGciOiJSUzI1NiJ9.@@.c2ln rejected"]
+    {
+        let text = form.replace("@@@", &format!("{SECRET}@")).replace("@@", SECRET);
+        for (at, line_end) in (1..text.len()).flat_map(|at| [(at, "\n"), (at, "\r\n    ")]) {
+            // Between two words it would take the place of the space.
+            if text[..at].ends_with(' ') || text[at..].starts_with(' ') {
+                continue;
+            }
+            let kept = Redacted::new(&[&text[..at], line_end, &text[at..]].concat());
+            assert!(!kept.contains(&SECRET[..2]) && !kept.contains(&SECRET[6..]), "{kept}");
+        }
+    }
+}
+
+#[test]
 fn a_body_or_url_cut_short_still_goes() {
     let body = escaped(&format!(r#"x: StdinData: {{"a":"}}","vendor":"{SECRET}","b":[1,2]}}"#));
     for cut in 0..body.len() {

@@ -92,3 +92,20 @@ fn a_saved_report_stands_for_its_run() {
         assert!(output.code == 2 && output.stderr.contains(reason), "{}", output.stderr);
     }
 }
+
+#[test]
+fn a_stray_error_in_a_daemons_log_is_no_new_cause() {
+    let stray = "W0312 11:00:00.000000 4121 reflector.go:539] failed to list *v1.Pod: Get \
+        \"https://api-int.example.com:6443/api/v1/pods\": dial tcp: lookup api-int.example.com: no such host\n";
+    let run = rollout_line("a", 1);
+    let sample = [format!("{run}{stray}")];
+    assert!(piped(&["explain"], &sample[0]).stdout.contains("api-dns-failure"));
+    diff(&[run], &sample, &["--fail-on", "new"]).assert_success();
+}
+
+#[test]
+fn an_empty_directory_is_pointed_out() {
+    let directory = tempfile::tempdir().unwrap();
+    let output = podsonde(directory.path(), &["diff", "--baseline", ".", "--sample", "."], b"");
+    assert!(output.stderr.contains(". holds no file"), "{output}");
+}

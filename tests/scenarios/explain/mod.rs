@@ -4,6 +4,7 @@ mod archives;
 mod diff;
 mod forms;
 mod incidents;
+mod look_alikes;
 mod node_logs;
 
 use std::fs::{self, File};

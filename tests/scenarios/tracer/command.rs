@@ -42,6 +42,16 @@ fn filters_select_by_result_namespace_pod_and_duration() {
 }
 
 #[test]
+fn a_hung_call_is_shown_once_it_has_run_for_the_least_duration() {
+    let node = scripted_node();
+    let trace = node.start_trace(&["-o", "json", "--min-duration", "6s"]);
+    let _plugin = call(&node, &Pod::new("slow"), "ADD", &[Step::WaitFor("/never".to_owned())]);
+    trace.wait_for_stdout("}\n");
+    let shown = &records(&trace)[0];
+    assert!(shown["result"] == "running" && shown["duration_ms"].as_u64() >= Some(6000), "{shown}");
+}
+
+#[test]
 fn a_call_that_is_running_at_the_end_is_shown() {
     let node = scripted_node();
     let trace = node.start_trace(&["-o", "json", "--min-duration", "20ms"]);
