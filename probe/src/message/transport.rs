@@ -123,7 +123,9 @@ fn target(text: &str, lookup: Option<&str>, in_cni: bool) -> Option<Target> {
         let host = host.trim_end_matches(['"', ':']);
         let api_paths = ["api/v1", "apis/", "api?", "apis?", "version", "openapi/"];
         let secure = text.contains("https://");
-        return Some(if secure && api_paths.iter().any(|start| path.starts_with(start)) {
+        let is_api = path.starts_with("api/v1/namespaces/")
+            || (secure && api_paths.iter().any(|start| path.starts_with(start)));
+        return Some(if is_api {
             Target::Api
         } else if path.starts_with("v2/") && !in_cni {
             Target::Runtime
