@@ -2,11 +2,15 @@
 
 use std::process::ExitCode;
 
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::value::RawValue;
+
 use super::EXIT_UNKNOWN;
 use super::output::{self, ReportFormat};
 use super::reader::ReaderOptions;
 use crate::client::{Client, escaped};
-use crate::model::cluster::{NodeStatus, Page, Status, route};
+use crate::model::cluster::{Page, Status, route};
 use crate::model::report::Verdict;
 use crate::render::{cluster, junit};
 
@@ -23,14 +27,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let status = super::runtime()?.block_on(async {
-        let mut client = args.reader.connect().await?;
-        let mut status: Status = client.get(route::STATUS).await?;
-        if args.output != ReportFormat::Text {
-            status.nodes = all_nodes(&mut client).await?;
-        }
-        anyhow::Ok(status)
-    })?;
+    let runtime = super::runtime()?;
+    let mut client = runtime.block_on(args.reader.connect())?;
+    let mut status: Status = runtime.block_on(client.get(route::STATUS))?;
     let code = match status.verdict {
         Verdict::Healthy => 0,
         Verdict::Degraded | Verdict::Failing => 1,
@@ -38,17 +37,36 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     match args.output {
         ReportFormat::Text => output::print(&cluster::status(&status))?,
-        ReportFormat::Json => output::print_json(&status)?,
-        ReportFormat::Junit => output::write(&as_junit(status))?,
+        ReportFormat::Json => {
+            let nodes: Vec<Verbatim> = runtime.block_on(all_nodes(&mut client))?;
+            output::print_json(&status.with_nodes(nodes))?;
+        }
+        ReportFormat::Junit => {
+            status.nodes = runtime.block_on(all_nodes(&mut client))?;
+            output::write(&as_junit(status))?;
+        }
     }
     Ok(code.into())
 }
 
-async fn all_nodes(client: &mut Client) -> anyhow::Result<Vec<NodeStatus>> {
+/// JSON that is only passed on. Taking 5,000 nodes' failures apart would be most of the work.
+#[derive(Deserialize)]
+struct Verbatim(Box<RawValue>);
+
+impl Serialize for Verbatim {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_transcode::transcode(
+            &mut serde_json::Deserializer::from_str(self.0.get()),
+            serializer,
+        )
+    }
+}
+
+async fn all_nodes<T: DeserializeOwned>(client: &mut Client) -> anyhow::Result<Vec<T>> {
     let (mut nodes, mut next) = (Vec::new(), Some(String::new()));
     while let Some(after) = next {
         let path = format!("{}?limit=500&after={}", route::NODES, escaped(&after));
-        let page: Page<NodeStatus> = client.get(&path).await?;
+        let page: Page<T> = client.get(&path).await?;
         nodes.extend(page.items);
         next = page.next.filter(|next| *next > after);
     }

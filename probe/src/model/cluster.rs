@@ -28,7 +28,8 @@ pub mod route {
 
 /// The whole cluster in brief. Its size does not grow with the number of failures.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Status {
+#[schemars(rename = "Status")]
+pub struct Status<Node = NodeStatus> {
     pub schema: u32,
     /// By the collector's clock.
     pub time: Timestamp,
@@ -42,7 +43,14 @@ pub struct Status {
     /// What limits this view, such as a full disk or an API server that does not answer.
     pub notices: Vec<Redacted>,
     /// The worst nodes that are not healthy or have a finding. `status -o json` lists every node.
-    pub nodes: Vec<NodeStatus>,
+    pub nodes: Vec<Node>,
+}
+
+impl Status {
+    pub fn with_nodes<Node>(self, nodes: Vec<Node>) -> Status<Node> {
+        let Self { schema, time, verdict, counts, findings, causes, outliers, notices, .. } = self;
+        Status { schema, time, verdict, counts, findings, causes, outliers, notices, nodes }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
