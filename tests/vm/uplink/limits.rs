@@ -81,15 +81,29 @@ fn a_full_conntrack_table_is_critical() {
 }
 
 #[test]
-fn a_full_ipv4_neighbour_table_is_critical() {
-    let _limit = lower("net/ipv4/neigh/default/gc_thresh3", 200);
-    sh("ip link add crowd up type veth peer name crowd-far; ip link set crowd-far up
-        ip ntable change name arp_cache dev crowd base_reachable 900000
-        for n in $(seq 250); do
-            echo neighbour add 203.0.113.$n lladdr 02:00:00:00:00:02 dev crowd nud reachable
-        done | ip -force -batch - || true");
-    is_found_and_fixed(&["critical neighbours-ipv4"]);
-    sh("ip link delete crowd");
+fn a_full_neighbour_table_is_critical() {
+    for (family, table, prefix) in
+        [("ipv4", "arp_cache", "203.0.113."), ("ipv6", "ndisc_cache", "2001:db8::")]
+    {
+        let _limit = lower(&format!("net/{family}/neigh/default/gc_thresh3"), 200);
+        sh(&format!(
+            "ip link add crowd up type veth peer name crowd-far; ip link set crowd-far up
+            ip ntable change name {table} dev crowd base_reachable 900000"
+        ));
+        // The kernel makes room while it can, and a change of carrier empties the table.
+        wait_for("the kernel to refuse a neighbour", || {
+            let add = format!(
+                "for n in $(seq 250); do
+                     echo neighbour replace {prefix}$n lladdr 02:00:00:00:00:02 dev crowd nud reachable
+                 done | ip -force -batch -"
+            );
+            let errors = Command::new("sh").args(["-c", &add]).output().unwrap().stderr;
+            let errors = String::from_utf8_lossy(&errors).into_owned();
+            if errors.contains("No buffer space") { Ok(()) } else { Err(errors) }
+        });
+        is_found_and_fixed(&[&format!("critical neighbours-{family}")]);
+        sh("ip link delete crowd");
+    }
 }
 
 #[test]
