@@ -93,7 +93,7 @@ fn linker() -> Result<PathBuf> {
 }
 
 /// The `rust-src` component: rustup's, or conda-forge's where rustup cannot fetch it.
-fn core_sources() -> Result<PathBuf> {
+pub fn core_sources() -> Result<PathBuf> {
     let library = |prefix: &Path| prefix.join("lib/rustlib/src/rust/library");
     let sysroot = Command::new("rustc").args(["--print", "sysroot"]).read()?;
     let cached = setup::cache().join(format!("rust-src-{RUST}"));

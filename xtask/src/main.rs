@@ -21,6 +21,7 @@ usage: cargo xtask COMMAND
   demo                    show an outage, and its diagnosis, on a node in private namespaces
   test [TIER] [FILTER]    run the tests; tiers are unit, namespace, vm and cluster (default: all)
   test vm --kernel K      the same, on one kernel: 5.10, 6.1 or 6.12
+  test-arm64              run the tracer on an emulated arm64 kernel, after a build for it
   lint                    check formatting, and run clippy and shellcheck with warnings denied
   build-ebpf [--check]    rebuild the committed eBPF object, or check that it matches its source
   check-package           check that `cargo package` leaves out nothing that the build reads
@@ -46,6 +47,7 @@ fn run(args: &[&str]) -> Result<()> {
     match args {
         ["demo", rest @ ..] => demo(rest),
         ["test", rest @ ..] => tiers::test(rest),
+        ["test-arm64"] => vm::arm64::test(),
         ["vm", rest @ ..] => vm::command(rest),
         ["image"] => image::release(),
         ["check-package"] => package::check(),
@@ -76,7 +78,7 @@ fn lint() -> Result<()> {
         .run()?;
     ebpf::lint()?;
     setup::install(&[setup::LINT])?;
-    let scripts = [".ci/run", "tests/cluster/node.sh", "xtask/src/vm/init.sh"];
+    let scripts = [".ci/run", "tests/cluster/node.sh", "tests/vm/arm64.sh", "xtask/src/vm/init.sh"];
     Command::new("shellcheck").args(scripts).current_dir(cargo::root()).run()
 }
 

@@ -163,13 +163,16 @@ pub fn soak(minutes: usize) {
             node.del_pod(&live.pop_front().expect("a pod"));
         }
     };
-    println!("minute   agent: RSS MiB  CPU ms  descriptors   node_exporter: RSS MiB  CPU ms");
+    println!(
+        "minute   agent: RSS MiB  private  CPU ms  descriptors   node_exporter: RSS MiB  CPU ms"
+    );
     let mut costs = Vec::new();
     for minute in 1..=minutes {
         let cost = bench.measure(4, &mut churn);
         let (Cost { rss, cpu_ms }, open) = (&cost, usage::descriptors(bench.agent.pid()));
+        let private = usage::mebibytes(bench.agent.pid(), "RssAnon");
         println!(
-            "{minute:6} {:16.1} {:7.1} {open:12} {:24.1} {:7.1}",
+            "{minute:6} {:16.1} {private:8.1} {:7.1} {open:12} {:24.1} {:7.1}",
             rss[0], cpu_ms[0], rss[1], cpu_ms[1]
         );
         costs.push(cost);

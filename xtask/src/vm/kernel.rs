@@ -65,16 +65,9 @@ impl Kernel {
     }
 
     fn unpack(&self, root: &Path) -> Result<()> {
-        let apt = private_apt(self.suite, &root.join("apt"))?;
-        let relations =
-            Command::new("apt-cache").args(&apt).args(["depends", self.metapackage]).read()?;
-        let release =
-            relations.lines().find_map(|line| line.trim().strip_prefix("Depends: linux-image-"));
-        let release = release
-            .with_context(|| format!("Debian {} has no {}", self.suite, self.metapackage))?;
-        setup::unpack(&apt, &format!("linux-image-{release}"), root)?;
+        let apt = private_apt(self.suite, "amd64", &root.join("apt"))?;
+        let release = &unpack_image(&apt, self.metapackage, root)?;
         fs::remove_dir_all(root.join("apt"))?;
-        fs::rename(root.join(format!("boot/vmlinuz-{release}")), root.join("vmlinuz"))?;
         if !root.join("lib").exists() {
             std::os::unix::fs::symlink("usr/lib", root.join("lib"))?;
         }
@@ -84,15 +77,27 @@ impl Kernel {
     }
 }
 
+/// Unpacks the kernel that `metapackage` depends on, with its image as `vmlinuz`, and gives its release.
+pub fn unpack_image(apt: &[String], metapackage: &str, root: &Path) -> Result<String> {
+    let relations = Command::new("apt-cache").args(apt).args(["depends", metapackage]).read()?;
+    let release =
+        relations.lines().find_map(|line| line.trim().strip_prefix("Depends: linux-image-"));
+    let release = release.with_context(|| format!("Debian has no {metapackage}"))?;
+    setup::unpack(apt, &format!("linux-image-{release}"), root)?;
+    fs::rename(root.join(format!("boot/vmlinuz-{release}")), root.join("vmlinuz"))?;
+    Ok(release.to_owned())
+}
+
 /// Options that point apt at `suite` on the machine's own mirror, with lists of its own.
-fn private_apt(suite: &str, directory: &Path) -> Result<Vec<String>> {
+pub fn private_apt(suite: &str, architecture: &str, directory: &Path) -> Result<Vec<String>> {
     let mut sources = String::new();
     for (label, suite) in
         [("Debian", suite.to_owned()), ("Debian-Security", format!("{suite}-security"))]
     {
         if let Some(mirror) = mirror(label)? {
             let keyring = "/usr/share/keyrings/debian-archive-keyring.gpg";
-            sources += &format!("deb [arch=amd64 signed-by={keyring}] {mirror} {suite} main\n");
+            sources +=
+                &format!("deb [arch={architecture} signed-by={keyring}] {mirror} {suite} main\n");
         }
     }
     fs::create_dir_all(directory.join("lists/partial"))?;
@@ -106,6 +111,7 @@ fn private_apt(suite: &str, directory: &Path) -> Result<Vec<String>> {
     let options = vec![
         format!("-c{directory}/apt.conf"),
         format!("-oDir::Etc::SourceList={directory}/sources.list"),
+        format!("-oAPT::Architecture={architecture}"),
         "-oDir::Etc::SourceParts=-".to_owned(),
         format!("-oDir::State::Lists={directory}/lists"),
         "-oDir::State::Status=/dev/null".to_owned(),

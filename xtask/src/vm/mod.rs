@@ -1,5 +1,6 @@
 //! Runs a command as root under another kernel, in QEMU, on a throw-away copy of this machine's files.
 
+pub mod arm64;
 pub mod kernel;
 
 use std::ffi::OsStr;
@@ -85,6 +86,12 @@ pub fn busybox() -> Result<PathBuf> {
     find().context("the busybox-static package has no busybox")
 }
 
+/// Packs a directory as the file `initramfs` beside it.
+fn archive(files: &Path) -> Result<()> {
+    let script = r#""$0" find . | "$0" cpio -o -H newc >../initramfs"#;
+    Command::new("sh").args(["-c", script]).arg(busybox()?).current_dir(files).run()
+}
+
 impl Machine<'_> {
     /// Runs `command` in the guest, with its standard output and error on our standard output.
     fn run(&self, command: &Command) -> Result<()> {
@@ -112,8 +119,7 @@ impl Machine<'_> {
             kernel.canonicalize()?.as_os_str().as_encoded_bytes(),
         )?;
         fs::write(files.join("command"), self.script(command)?)?;
-        let archive = "./busybox find . | ./busybox cpio -o -H newc >../initramfs";
-        Command::new("sh").args(["-c", archive]).current_dir(&files).run()
+        archive(&files)
     }
 
     fn script(&self, command: &Command) -> Result<String> {
