@@ -58,3 +58,7 @@ pub fn message(input: &[u8]) {
     message::parse(&redacted);
     assert_eq!(Redacted::new(&redacted), redacted);
 }
+
+pub fn input(input: &[u8]) {
+    render::explain::render(&crate::input::explain_bytes(input));
+}

@@ -59,3 +59,12 @@ pub fn explain(paths: &[impl AsRef<Path>], now: Timestamp, progress: &dyn Fn(u64
     }
     join::explain(ledger)
 }
+
+/// As for one file with these bytes.
+#[cfg(fuzzing)]
+pub fn explain_bytes(mut bytes: &[u8]) -> Explanation {
+    let (mut ledger, head) = (Ledger::new(Timestamp::UNIX_EPOCH), &bytes[..bytes.len().min(512)]);
+    // A refusal is a fair outcome.
+    let _ = file::read("input", role::Role::Named, head, &mut bytes, &mut ledger);
+    join::explain(ledger)
+}
