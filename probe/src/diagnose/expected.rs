@@ -170,6 +170,7 @@ fn can_produce(event: &Disruption, trouble: &Trouble) -> bool {
                             | UplinkUnconfigured
                             | UplinkFlapping
                             | LacpNotNegotiated
+                            | MigrationLeftover
                             | OvsStalePorts
                             | OvsPortError
                     ))
@@ -183,6 +184,8 @@ fn can_produce(event: &Disruption, trouble: &Trouble) -> bool {
             OvnAnnotationTimeout | OvnPortBindingTimeout => {
                 event.daemon.as_deref() == Some(Daemon::Ovn.name())
             }
+            // SDN restarts during a live migration too, while pods still use its bridge.
+            MigrationLeftover => event.daemon.as_deref() == Some(Daemon::Sdn.name()),
             CniTimeout => its_own && event.kind == DisruptionKind::DaemonStart,
             _ => follows_restart(cause),
         },

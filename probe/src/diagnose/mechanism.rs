@@ -47,7 +47,8 @@ pub fn path(effect: Effect, fault: &Fault) -> Option<&'static [Cause]> {
     if misses {
         return None;
     }
-    let packets_lost = matches!(effect.manner, Manner::TimedOut | Manner::NoRoute);
+    let packets_lost =
+        matches!(effect.manner, Manner::TimedOut | Manner::NoRoute | Manner::Declined);
     let cuts_uplink = matches!(
         fault.cause,
         BondDown
@@ -72,7 +73,7 @@ pub fn path(effect: Effect, fault: &Fault) -> Option<&'static [Cause]> {
             _ => false,
         },
         (ApiDnsFailure, ResolvConfMissing) => true,
-        (ApiDnsFailure, _) => (packets_lost || effect.manner == Manner::Declined) && cuts_uplink,
+        (ApiDnsFailure, _) => packets_lost && cuts_uplink,
         // A stale hosts file or a wildcard sends the request to the wrong address.
         (ApiUnreachable | ApiTlsFailure, StaleResolver | ApiDnsFailure) => {
             fault.manner == Manner::Other

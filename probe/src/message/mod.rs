@@ -20,7 +20,7 @@ use crate::redact::Redacted;
 pub enum Manner {
     /// A nameserver answered that there is no such name, or a socket's file is not there.
     NoSuchName,
-    /// A nameserver could not find out, as one that forwards cannot without an uplink.
+    /// A nameserver or a proxy was reached and got no further, as one on the node does without an uplink.
     Declined,
     TimedOut,
     NoRoute,

@@ -58,6 +58,8 @@ pub struct LinuxMember {
     pub mii_up: bool,
     /// Whether it hears an LACP partner; absent without LACP.
     pub partner: Option<bool>,
+    /// LACP does not let it send.
+    pub idle: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ pub fn of_kubelet(host: &Host) -> Variables {
     let mut variables = Variables::new();
     let manager = drop_ins(host, "/etc/systemd/system.conf.d");
     for path in std::iter::once("/etc/systemd/system.conf".to_owned()).chain(manager) {
-        let text = host.read_text(path).unwrap_or_default();
+        let text = unit_text(host, &path);
         variables.extend(settings(&text, "DefaultEnvironment").flat_map(assignments));
     }
     // OpenShift's drop-in names this file too, but a bootstrap node has only the file.
@@ -20,7 +20,7 @@ pub fn of_kubelet(host: &Host) -> Variables {
     for directory in UNIT_DIRECTORIES {
         let unit = format!("{directory}/kubelet.service");
         for path in std::iter::once(unit.clone()).chain(drop_ins(host, &format!("{unit}.d"))) {
-            let text = host.read_text(path).unwrap_or_default();
+            let text = unit_text(host, &path);
             variables.extend(settings(&text, "Environment").flat_map(assignments));
             files.extend(
                 settings(&text, "EnvironmentFile")
@@ -42,6 +42,11 @@ pub fn from_file(text: &str) -> Variables {
             (name.trim().to_owned(), value.trim().trim_matches(['"', '\'']).to_owned())
         })
         .collect()
+}
+
+/// With continued lines joined.
+fn unit_text(host: &Host, path: &str) -> String {
+    host.read_text(path).unwrap_or_default().replace("\\\r\n", " ").replace("\\\n", " ")
 }
 
 fn drop_ins(host: &Host, directory: &str) -> Vec<String> {
@@ -73,7 +78,7 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let directory = root.path().join("etc/systemd/system/kubelet.service.d");
         std::fs::create_dir_all(&directory).unwrap();
-        let unit = "[Service]\r\nEnvironmentFile=-/etc/k\r\nEnvironment=\"NO_PROXY=a, b\" HTTPS_PROXY=old\r\n#Environment=X=1\r\n";
+        let unit = "[Service]\r\nEnvironmentFile=-/etc/k\r\nEnvironment=HTTPS_PROXY=old \\\r\n  \"NO_PROXY=a, b\"\r\n#Environment=X=1\r\n";
         std::fs::write(directory.join("proxy.conf"), unit).unwrap();
         std::fs::write(root.path().join("etc/k"), "# HTTPS_PROXY=no\nHTTPS_PROXY='new'\n").unwrap();
         let expected = [("HTTPS_PROXY", "new"), ("NO_PROXY", "a, b")]

@@ -167,6 +167,8 @@ fn sdns_config_is_a_leftover_only_once_its_daemon_is_gone() {
     );
     assert_eq!(only_finding(&node, "migration-leftover", "warning")["subject"], leftover);
     node.sh("mkdir -p /run/openshift-sdn/cniserver");
+    let restarting = node.check(&["--grace=30s"]);
+    assert_eq!(restarting.finding("migration-leftover")["expected"], true, "{restarting}");
     let _sdn = node
         .enter(|| std::os::unix::net::UnixListener::bind("/run/openshift-sdn/cniserver/socket"))
         .unwrap();

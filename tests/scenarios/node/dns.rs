@@ -163,6 +163,12 @@ fn a_dead_uplink_and_not_the_forwarder_that_it_starves_is_the_cause() {
     let report = node.check(&[]);
     let uplink = report.finding("uplink-down");
     assert_eq!(report.finding("api-dns-failure")["caused_by"], uplink["id"], "{report}");
+
+    node.ip("link set eth0 up\naddress flush dev eth0");
+    let report = node.check(&[]);
+    let uplink = report.finding("uplink-unconfigured");
+    assert_says(&uplink["summary"], &["no default route: eth0 has no IP address"]);
+    assert_eq!(report.finding("api-dns-failure")["caused_by"], uplink["id"], "{report}");
 }
 
 #[test]

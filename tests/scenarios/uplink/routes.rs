@@ -156,3 +156,19 @@ fn the_overlay_must_fit_the_uplink_once_there_is_a_tunnel() {
     node.sh("ovs-vsctl set interface ovn-k8s-mp0 mtu_request=1442");
     node.wait_until_healthy();
 }
+
+#[test]
+fn a_tunnel_that_takes_its_mtu_from_its_routes_is_no_mismatch() {
+    let node = Node::plain();
+    let tunnel = |kind: &str| {
+        node.ip(&format!(
+            "link add vxlan.calico up mtu 1500 type vxlan dstport 4789 {kind}
+             address add 10.244.1.0/32 dev vxlan.calico"
+        ));
+    };
+    tunnel("id 4096");
+    expect(&node, "warning mtu-mismatch vxlan.calico", "need 1550");
+    node.ip("link delete vxlan.calico");
+    tunnel("external");
+    node.check(&[]).assert_healthy();
+}

@@ -93,7 +93,7 @@ fn broken_step(endpoint: &Endpoint) -> Option<Fault> {
             let step = if *during_tls { "TLS" } else { "/readyz" };
             let (outcome, hint, manner) = match timed_out {
                 true => ("stalls", "a hung server, or a path that drops large packets", Manner::TimedOut),
-                false => ("is cut off", "often a load balancer with no live API server behind it", Manner::Other),
+                false => ("is cut off", "often a load balancer with no live API server behind it", Manner::Declined),
             };
             (step, outcome.to_owned(), unreachable(format!("{url} accepts TCP, and then {step} {outcome}: {hint}."), manner))
         }

@@ -195,8 +195,11 @@ fn unserved(node: &Node, socket: &DaemonSocket) -> Option<Fault> {
 
 /// The command that has this node's pod of a daemon made again.
 pub fn delete_pod(node: &Node, daemon: Daemon) -> String {
+    let mut endpoints = node.api().into_iter().flat_map(|api| &api.endpoints);
+    let is_microshift = endpoints.any(|it| it.named_in.starts_with("/var/lib/microshift/"));
     let (openshift_namespace, label) = match daemon {
         Daemon::Multus => (Some("openshift-multus"), "app=multus"),
+        Daemon::Ovn if is_microshift => (None, "app=ovnkube-master"),
         Daemon::Ovn => (Some("openshift-ovn-kubernetes"), "app=ovnkube-node"),
         Daemon::Sdn => (Some("openshift-sdn"), "app=sdn"),
         Daemon::Cilium => (None, "k8s-app=cilium"),

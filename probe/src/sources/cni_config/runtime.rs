@@ -30,6 +30,9 @@ const KUBELET_SIGNS: [&str; 5] = [
     "/var/lib/rancher/rke2/agent",
     "/var/lib/microshift",
 ];
+const K3S_DIRECTORY: &str = "/var/lib/rancher/k3s/agent/etc/cni/net.d";
+const K3S_PLUGINS: [&str; 2] =
+    ["/var/lib/rancher/k3s/data/cni", "/var/lib/rancher/k3s/data/current/bin"];
 const MAX_CONFIG_FILES: usize = 256;
 
 #[derive(Debug, Clone)]
@@ -67,6 +70,14 @@ impl Settings {
         } else if host.exists(OPENSHIFT_DIRECTORY) {
             settings.directory = OPENSHIFT_DIRECTORY.into();
             settings.plugin_directories = vec!["/var/lib/cni/bin".into()];
+        }
+        // With Docker, k3s names its directories in flags and writes no containerd config.
+        if settings.runtime != Runtime::CriO
+            && !any(&CONTAINERD_FILES[..1])
+            && host.exists(K3S_DIRECTORY)
+        {
+            settings.directory = K3S_DIRECTORY.into();
+            settings.plugin_directories = K3S_PLUGINS.map(PathBuf::from).into();
         }
         Ok(settings)
     }

@@ -110,6 +110,15 @@ impl Networks {
     }
 
     fn follow_multus(&mut self, host: &Host, multus: &Plugin) -> Result<(), Unseen> {
+        // Its container has the runtime's directory at the usual path, wherever the host has it.
+        let directory = self.settings.directory.clone();
+        let on_host = |path: &str| {
+            let path = on_host(path);
+            match path.strip_prefix("/etc/cni/net.d") {
+                Ok(rest) if !host.exists(&path) => directory.join(rest),
+                _ => path,
+            }
+        };
         self.multus_needs.extend(multus.text("readinessindicatorfile").map(on_host));
         // Anything but a path names an attachment, which only the API server knows.
         let mut delegate = if let Some(path) =

@@ -238,3 +238,20 @@ fn a_socket_is_reached_under_a_host_root_too_long_for_an_address() {
     assert_eq!(connect("/keep"), Some(SocketState::Stale));
     drop(listener);
 }
+
+#[test]
+fn k3s_with_docker_and_multus_is_read_in_its_own_directories() {
+    let directory = "/var/lib/rancher/k3s/agent/etc/cni/net.d";
+    let multus = r#"{"cniVersion":"1.0.0","name":"multus","type":"multus-shim",
+        "clusterNetwork":"/host/etc/cni/net.d/10-pods.conflist"}"#;
+    let networks = Root::with(&[
+        (&format!("{directory}/00-multus.conf"), multus),
+        (&format!("{directory}/10-pods.conflist"), BRIDGE),
+        ("/var/lib/rancher/k3s/data/cni/multus-shim", ""),
+        ("/var/lib/rancher/k3s/data/cni/bridge", ""),
+    ])
+    .load()
+    .unwrap();
+    let delegate = networks.delegate.unwrap().file;
+    assert_eq!((&*delegate.path, delegate.flaw), (&*format!("{directory}/10-pods.conflist"), None));
+}

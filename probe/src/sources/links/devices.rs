@@ -30,6 +30,8 @@ const IFLA_BOND_MIN_LINKS: u16 = 18;
 const IFLA_BOND_SLAVE_MII_STATUS: u16 = 2;
 const IFLA_BOND_SLAVE_AD_ACTOR_OPER_PORT_STATE: u16 = 7;
 const IFLA_VLAN_ID: u16 = 1;
+const IFLA_VXLAN_COLLECT_METADATA: u16 = 25;
+const LACP_DISTRIBUTING: u8 = 0x20;
 const LACP_DEFAULTED_OR_EXPIRED: u8 = 0xc0;
 const BOND_MODES: [&str; 7] = [
     "balance-rr",
@@ -178,6 +180,10 @@ fn parse(payload: &[u8], addresses: &BTreeMap<u32, Vec<IpNet>>) -> Option<Link> 
 
     let field = |kind| attribute(payload, LINK_HEADER_BYTES, kind).and_then(number);
     let data = attribute(info, 0, libc::IFLA_INFO_DATA).unwrap_or_default();
+    // Calico's eBPF mode has such a tunnel, and gives the MTU to its routes and not to it.
+    if kind == "vxlan" && byte(data, IFLA_VXLAN_COLLECT_METADATA) == Some(1) {
+        return None;
+    }
     let member_data = attribute(info, 0, libc::IFLA_INFO_SLAVE_DATA).unwrap_or_default();
     let stacked = kind != "veth" && field(IFLA_LINK_NETNSID).is_none();
     let vlan = attribute(data, 0, IFLA_VLAN_ID).filter(|_| kind == "vlan");
@@ -214,11 +220,12 @@ fn bond(data: &[u8]) -> LinuxBond {
 }
 
 fn member(data: &[u8]) -> LinuxMember {
+    let lacp = byte(data, IFLA_BOND_SLAVE_AD_ACTOR_OPER_PORT_STATE);
     LinuxMember {
         // 0 is up, and 1 is failing but still in use.
         mii_up: byte(data, IFLA_BOND_SLAVE_MII_STATUS).is_none_or(|status| status <= 1),
-        partner: byte(data, IFLA_BOND_SLAVE_AD_ACTOR_OPER_PORT_STATE)
-            .map(|state| state & LACP_DEFAULTED_OR_EXPIRED == 0),
+        partner: lacp.map(|state| state & LACP_DEFAULTED_OR_EXPIRED == 0),
+        idle: lacp.is_some_and(|state| state & LACP_DISTRIBUTING == 0),
     }
 }
 

@@ -275,6 +275,8 @@ fn judge_linux_bond<'a>(device: &mut Device<'a>, link: &'a Link) {
         "802.3ad" => Lacp::FellBack,
         _ => Lacp::Off,
     };
+    // One idle member may be a standby, but all of them carry nothing.
+    let all_idle = device.children.iter().filter_map(member_of).all(|member| member.idle);
     for child in &mut device.children {
         child.active = child.link.is_some_and(|link| Some(link.index) == bond.active);
         let Some(member) = member_of(child).filter(|_| child.trouble.is_none()) else { continue };
@@ -282,6 +284,8 @@ fn judge_linux_bond<'a>(device: &mut Device<'a>, link: &'a Link) {
             child.trouble = Some(Trouble::Disabled);
         } else if lacp == Lacp::Negotiated && member.partner == Some(false) {
             child.trouble = Some(Trouble::NoPartner);
+        } else if lacp == Lacp::Negotiated && all_idle {
+            child.trouble = Some(Trouble::Disabled);
         }
     }
     let live = device.children.iter().filter(|child| child.passes()).count();

@@ -66,31 +66,42 @@ pub struct Paths<'a> {
     pub suspects: Vec<u32>,
     /// Policy routing is not read, so an answer from the API outweighs the main table.
     routes_work: bool,
+    /// A forwarder on the node fails, and the default route that it would take has gone.
+    default_is_missed: bool,
 }
 
 impl<'a> Paths<'a> {
     pub fn of(node: &Node<'a>) -> Option<Self> {
         let links = node.links()?;
         let hops = links.default_routes().flat_map(|route| route.hops.iter().copied()).collect();
+        // Where a proxy on the node leads is not known.
+        let api = if api_proxy_starves(node) { Vec::new() } else { node.api_addresses() };
         let mut paths = Self {
             links,
             default: Need { hops, ..Need::new(Purpose::Default, &[], links) },
-            api: Need::new(Purpose::Api, &node.api_addresses(), links),
+            api: Need::new(Purpose::Api, &api, links),
             nameservers: Need::new(Purpose::Nameservers, &node.nameservers(), links),
             uplinks: Vec::new(),
             suspects: Vec::new(),
+            default_is_missed: false,
             routes_work: api_answers(node) && api_asked_since_routes_changed(node, links),
         };
         let below = |link| chain::below(link, links, node.ovs());
         let routed: Vec<u32> = paths.needs().flat_map(|it| &it.hops).map(|hop| hop.link).collect();
-        // A resolver on the node that only forwards hides where the lost routes led.
+        // A resolver or a proxy on the node hides where the lost routes led.
+        let declined = node
+            .host_view()
+            .is_some_and(|view| matches!(view.lookup, Lookup::Unanswered { declined: true, .. }));
         let starved = paths.default.hops.is_empty()
-            && node.host_view().is_some_and(|view| {
-                matches!(view.lookup, Lookup::Unanswered { declined: true, .. })
-            });
+            && ((declined && paths.nameservers.met_locally) || api_proxy_starves(node));
         if starved || paths.without_route().is_some() {
             paths.suspects = former_uplinks(node, links);
         }
+        // Some nodes never have a default route.
+        let is_bare = |link: &Link| link.node_addresses().next().is_none();
+        paths.default_is_missed = starved
+            && (last_default_link(node, links).is_some()
+                || paths.suspects.iter().filter_map(|index| links.at(*index)).any(is_bare));
         // OVN depends on its gateway bridge whatever the routes say, but MicroShift's has no NIC.
         let gateway_bridge = links
             .named(GATEWAY_BRIDGE)
@@ -112,7 +123,8 @@ impl<'a> Paths<'a> {
     }
 
     pub fn without_route(&self) -> Option<&Need> {
-        self.needs().find(|need| need.is_unroutable() && !self.routes_work)
+        let unroutable = self.needs().find(|need| need.is_unroutable() && !self.routes_work);
+        unroutable.or(self.default_is_missed.then_some(&self.default))
     }
 
     pub fn uplink(&self, index: u32) -> Option<&Device<'a>> {
@@ -138,7 +150,16 @@ impl<'a> Paths<'a> {
 pub fn api_answers(node: &Node) -> bool {
     let silent = [Reach::NameUnresolved, Reach::TcpNoRoute, Reach::TcpTimedOut];
     let endpoint = node.api().and_then(|api| api.endpoints.first());
-    endpoint.is_some_and(|endpoint| !silent.contains(&endpoint.reach))
+    endpoint.is_some_and(|endpoint| !silent.contains(&endpoint.reach)) && !api_proxy_starves(node)
+}
+
+/// The kubelet goes through a load balancer on the node, as on k3s, which accepts and gets no further.
+fn api_proxy_starves(node: &Node) -> bool {
+    let endpoint = node.api().and_then(|api| api.endpoints.first());
+    endpoint.zip(node.links()).is_some_and(|(endpoint, links)| {
+        matches!(endpoint.reach, Reach::NoReply { .. })
+            && endpoint.addresses.iter().any(|address| links.is_local(*address))
+    })
 }
 
 fn api_asked_since_routes_changed(node: &Node, links: &Links) -> bool {
@@ -154,15 +175,18 @@ fn api_asked_since_routes_changed(node: &Node, links: &Links) -> bool {
     true
 }
 
-/// A link loses its routes when it is taken down, and under NetworkManager when it loses carrier.
-/// So look for the one that last had the default route, or else for the likeliest.
-fn former_uplinks(node: &Node, links: &Links) -> Vec<u32> {
-    let remembered = node.history(Source::Links).find_map(|seen| {
+fn last_default_link<'a>(node: &Node, links: &'a Links) -> Option<&'a Link> {
+    node.history(Source::Links).find_map(|seen| {
         let Ok(State::Links(then)) = &seen.reading else { return None };
         let hop = then.default_routes().find_map(|route| route.hops.first())?;
         links.named(&then.at(hop.link)?.name)
-    });
-    if let Some(link) = remembered.or(links.named(GATEWAY_BRIDGE)) {
+    })
+}
+
+/// A link loses its routes when it is taken down, and under NetworkManager when it loses carrier.
+/// So look for the one that last had the default route, or else for the likeliest.
+fn former_uplinks(node: &Node, links: &Links) -> Vec<u32> {
+    if let Some(link) = last_default_link(node, links).or(links.named(GATEWAY_BRIDGE)) {
         return vec![link.index];
     }
     let below = |link| chain::below(link, links, node.ovs());

@@ -31,10 +31,14 @@ pub fn unconfigured(paths: &Paths) -> Option<Fault> {
         let need = lost?;
         let suspect = paths.suspects.first().and_then(|index| links.at(*index));
         let because = suspect.filter(bare).map(|link| format!(": {} has no IP address", link.name));
-        let summary =
-            format!("The node has no route to {}{}.", need.describe(), because.unwrap_or_default());
-        let subject = suspect.map_or("routes", |link| link.name.as_str());
-        (subject, summary, format!("ip route get {}", need.addresses.first()?))
+        let (route, confirm) = match need.addresses.first() {
+            Some(first) => {
+                (format!("route to {}", need.describe()), format!("ip route get {first}"))
+            }
+            None => ("default route".to_owned(), "ip route; ip -6 route".to_owned()),
+        };
+        let summary = format!("The node has no {route}{}.", because.unwrap_or_default());
+        (suspect.map_or("routes", |link| link.name.as_str()), summary, confirm)
     };
 
     let mut fault = Fault::critical(Cause::UplinkUnconfigured, subject, summary);

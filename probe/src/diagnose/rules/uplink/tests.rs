@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::*;
 use crate::model::api::{Api, Endpoint, Reach};
-use crate::model::links::{Hop, Link, Links, Route};
+use crate::model::links::{Hop, Link, Links, LinuxBond, LinuxMember, Route};
 use crate::model::observation::{Observation, Source, State};
 use crate::model::ovs::{Bridge, Interface, Ovs, Port};
 use crate::model::stamp::Stamp;
@@ -28,12 +28,16 @@ fn links(links: Vec<Link>, routes: Vec<Route>) -> State {
 }
 
 fn api(reach: Reach) -> State {
+    api_at("198.51.100.5", reach)
+}
+
+fn api_at(address: &str, reach: Reach) -> State {
     let endpoint = Endpoint {
         name: "api".into(),
-        url: "https://198.51.100.5:6443".into(),
+        url: format!("https://{address}:6443").into(),
         named_in: "--api-url".into(),
         proxy: None,
-        addresses: vec!["198.51.100.5".parse().unwrap()],
+        addresses: vec![address.parse().unwrap()],
         reach,
     };
     State::Api(Api { endpoints: vec![endpoint], skew_seconds: None })
@@ -90,6 +94,37 @@ fn nothing_is_suspected_while_policy_routing_reaches_the_api() {
     let unplugged = addressed(Link { carrier: false, ..nic(3, "eno2") }, "203.0.113.9/24");
     let state = links(vec![addressed(nic(2, "eno1"), "192.0.2.10/24"), unplugged], vec![]);
     assert!(judged_once(vec![state, api(Reach::Ready)]).is_empty());
+}
+
+#[test]
+fn a_load_balancer_on_the_node_does_not_hide_what_cuts_it_off() {
+    let with = |carrier, routes, reach| {
+        let uplink = addressed(Link { carrier, ..nic(2, "eno1") }, "192.0.2.10/24");
+        judged_once(vec![links(vec![uplink], routes), api_at("127.0.0.1", reach)])
+    };
+    let cut_off = || Reach::NoReply { during_tls: true, timed_out: false };
+    assert_eq!(with(false, vec![], cut_off()), ["critical uplink-down eno1"]);
+    let mut route = default_via(&[2]);
+    route.hops[0].silent = true;
+    assert_eq!(with(true, vec![route], cut_off()), ["critical gateway-unreachable 192.0.2.1"]);
+    assert_eq!(with(true, vec![], cut_off()), [""; 0], "it may never have had a default route");
+    assert_eq!(with(false, vec![], Reach::Ready), [""; 0], "the API itself is on the node");
+}
+
+#[test]
+fn an_lacp_bond_whose_partner_never_lets_a_member_distribute_is_down() {
+    let with = |idle: [bool; 2]| {
+        let member = |index: usize| Link {
+            master: Some(9),
+            member: Some(LinuxMember { mii_up: true, partner: Some(true), idle: idle[index] }),
+            ..nic(index as u32 + 2, ["eno1", "eno2"][index])
+        };
+        let bond = LinuxBond { mode: "802.3ad".into(), monitored: true, ..LinuxBond::default() };
+        let bond = Link { kind: "bond".into(), bond: Some(bond), ..nic(9, "bond0") };
+        judged_once(vec![links(vec![member(0), member(1), bond], vec![default_via(&[9])])])
+    };
+    assert_eq!(with([true, true]), ["critical bond-down bond0"]);
+    assert_eq!(with([false, true]), [""; 0], "a standby aggregator");
 }
 
 #[test]
