@@ -1,6 +1,6 @@
 //! What the state directory offers someone on SSH or the console, and its removal.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -10,9 +10,10 @@ use anyhow::{Context, bail};
 const BINARY: &str = "podsonde";
 const TEXT_REPORT: &str = "report.txt";
 const JSON_REPORT: &str = "report.json";
-/// Whatever an agent writes has one of these names, or one followed by `.` or `-` and more.
-const OWN_FILES: &[&str] =
-    &[BINARY, TEXT_REPORT, JSON_REPORT, "history.db", "agent.lock", "collector", "credential"];
+/// Whatever an agent writes has one of these names, with one of these endings.
+const OWN_FILES: [&str; 7] =
+    [BINARY, TEXT_REPORT, JSON_REPORT, "history.db", "collector", "collector.json", "credential"];
+const ENDINGS: [&str; 6] = ["", ".new", "-wal", "-shm", "-journal", ".corrupt"];
 
 /// Copies the running binary, unless it is there already: the disk may be etcd's.
 pub fn install_binary(state_dir: &Path) -> io::Result<()> {
@@ -38,13 +39,17 @@ pub fn remove_state(state_dir: &Path) -> anyhow::Result<()> {
     if let Some(file) = files.iter().find(|file| !is_own(&file.file_name().to_string_lossy())) {
         bail!("{}: it holds {:?}, which no agent wrote", failed(), file.file_name());
     }
+    let directory = File::open(state_dir).with_context(failed)?;
+    if matches!(directory.try_lock(), Err(TryLockError::WouldBlock)) {
+        bail!("{}: an agent is using it; stop that first", failed());
+    }
     files.iter().try_for_each(|file| fs::remove_file(file.path())).with_context(failed)?;
     fs::remove_dir(state_dir).with_context(failed)
 }
 
 fn is_own(name: &str) -> bool {
     let mut rests = OWN_FILES.iter().filter_map(|own| name.strip_prefix(own));
-    rests.any(|rest| rest.is_empty() || rest.starts_with(['.', '-']))
+    rests.any(|rest| ENDINGS.contains(&rest))
 }
 
 fn install(source: &Path, target: &Path) -> io::Result<()> {
@@ -126,11 +131,12 @@ mod tests {
         let state = parent.path().join("state");
         fs::create_dir(&state).unwrap();
         write_report(&state, "text", "{}").unwrap();
-        fs::write(state.join("notes"), "").unwrap();
-        assert!(remove_state(&state).unwrap_err().to_string().contains("\"notes\""));
-        assert_eq!(fs::read_dir(&state).unwrap().count(), 3);
-
-        fs::remove_file(state.join("notes")).unwrap();
+        for name in ["notes", "collector.db", "podsonde-0.1.0.tar.gz", "credential.txt"] {
+            fs::write(state.join(name), "").unwrap();
+            assert!(remove_state(&state).unwrap_err().to_string().contains(name));
+            assert_eq!(fs::read_dir(&state).unwrap().count(), 3);
+            fs::remove_file(state.join(name)).unwrap();
+        }
         remove_state(&state).unwrap();
         assert!(!state.exists());
         remove_state(&state).unwrap();

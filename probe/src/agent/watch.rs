@@ -77,7 +77,11 @@ pub async fn run(options: Options, stop: impl Future<Output = ()>) -> anyhow::Re
         metrics,
         conclusions: Conclusions::new(stored.outcomes, clock::now()),
         settings: Settings { grace, since: WINDOW },
-        last_report: keep_toolkit(state_dir),
+        last_report: if stored.is_anothers {
+            watch::Sender::new(None)
+        } else {
+            keep_toolkit(state_dir)
+        },
         news_since: None,
         rest_until: Instant::now(),
         has_reported: false,

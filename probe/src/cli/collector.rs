@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use clap::builder::BoolishValueParser;
-use clap::{ArgGroup, value_parser};
+use clap::value_parser;
 use jiff::SignedDuration;
 
 use super::options::duration;
@@ -21,7 +21,6 @@ use crate::history::caps::Caps;
 const PORT: u16 = 9748;
 
 #[derive(clap::Args)]
-#[command(group(ArgGroup::new("agents").args(["token_file", "kubernetes"])))]
 pub struct Args {
     /// Where to listen [default: port 9748, on every address with credentials and TLS, else on loopback]
     #[arg(long, env = "PODSONDE_LISTEN", value_name = "ADDR")]
@@ -56,16 +55,10 @@ struct FileOptions {
     #[arg(long, env = "PODSONDE_TOKEN_FILE", value_name = "FILE")]
     token_file: Option<PathBuf>,
     /// The tokens that may read, one to a line
-    #[arg(long, env = "PODSONDE_READER_TOKEN_FILE", value_name = "FILE", requires = "agents")]
+    #[arg(long, env = "PODSONDE_READER_TOKEN_FILE", value_name = "FILE")]
     reader_token_file: Option<PathBuf>,
     /// The certificate chain, as PEM
-    #[arg(
-        long,
-        env = "PODSONDE_TLS_CERT_FILE",
-        value_name = "FILE",
-        requires = "tls_key_file",
-        conflicts_with = "kubernetes"
-    )]
+    #[arg(long, env = "PODSONDE_TLS_CERT_FILE", value_name = "FILE", requires = "tls_key_file")]
     tls_cert_file: Option<PathBuf>,
     /// The certificate's private key, as PEM
     #[arg(long, env = "PODSONDE_TLS_KEY_FILE", value_name = "FILE", requires = "tls_cert_file")]
@@ -79,10 +72,10 @@ struct FileOptions {
 #[command(next_help_heading = "In a cluster")]
 struct ClusterOptions {
     /// Get credentials, and facts on nodes and pods, from the API server
-    #[arg(long, env = "PODSONDE_KUBERNETES", value_parser = BoolishValueParser::new(), requires = "advertise_address")]
+    #[arg(long, env = "PODSONDE_KUBERNETES", value_parser = BoolishValueParser::new())]
     kubernetes: bool,
     /// The address at which agents reach this collector
-    #[arg(long, env = "PODSONDE_ADVERTISE_ADDRESS", value_name = "IP", requires = "kubernetes")]
+    #[arg(long, env = "PODSONDE_ADVERTISE_ADDRESS", value_name = "IP")]
     advertise_address: Option<IpAddr>,
     /// The namespace in which podsonde is installed
     #[arg(long, env = "PODSONDE_NAMESPACE", value_name = "NAME", default_value = "podsonde")]
@@ -113,6 +106,20 @@ impl Args {
     fn listen(&self) -> anyhow::Result<SocketAddr> {
         let Self { files, cluster, .. } = self;
         let authenticates = cluster.kubernetes || files.token_file.is_some();
+        // clap would take `PODSONDE_KUBERNETES=false` for the flag's being given.
+        ensure!(
+            cluster.kubernetes == cluster.advertise_address.is_some(),
+            "--kubernetes and --advertise-address need each other"
+        );
+        ensure!(
+            !cluster.kubernetes
+                || files.token_file.as_ref().or(files.tls_cert_file.as_ref()).is_none(),
+            "--kubernetes has its own credentials and certificate; leave out --token-file and --tls-cert-file"
+        );
+        ensure!(
+            authenticates || files.reader_token_file.is_none(),
+            "--reader-token-file needs --token-file or --kubernetes"
+        );
         let may_travel =
             cluster.kubernetes || files.tls_cert_file.is_some() || files.allow_plain_http;
         let usual: IpAddr = match cluster.advertise_address {

@@ -39,7 +39,7 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let unread = unread(&explanation);
     let is_empty = explanation.failures.is_empty() && explanation.findings.is_empty();
     // "No failure found" would be untrue of input that was not read.
-    if unread.is_none() || !is_empty {
+    if unread.is_none() || !is_empty || args.output != ReportFormat::Text {
         match args.output {
             ReportFormat::Text => output::print(&render::explain::render(&explanation))?,
             ReportFormat::Json => output::print_json(&explanation)?,

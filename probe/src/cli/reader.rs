@@ -26,7 +26,7 @@ pub struct ReaderOptions {
     )]
     collector_namespace: String,
     /// Go straight to this collector, without a kubeconfig
-    #[arg(long, env = "PODSONDE_COLLECTOR", value_name = "URL")]
+    #[arg(long, env = "PODSONDE_COLLECTOR", value_name = "URL", conflicts_with_all = ["kubeconfig", "context"])]
     collector: Option<String>,
     /// A reader's token for --collector
     #[arg(long, env = "PODSONDE_TOKEN_FILE", value_name = "FILE", requires = "collector")]

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use clap::builder::BoolishValueParser;
 use jiff::SignedDuration;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -24,7 +25,7 @@ pub struct Args {
     #[arg(long, env = "PODSONDE_DURATION", value_name = "DURATION", value_parser = duration)]
     duration: Option<SignedDuration>,
     /// Only calls that failed
-    #[arg(long, env = "PODSONDE_FAILED")]
+    #[arg(long, env = "PODSONDE_FAILED", value_parser = BoolishValueParser::new())]
     failed: bool,
     /// Only calls for pods in this namespace
     #[arg(short, long, env = "PODSONDE_NAMESPACE", value_name = "NAMESPACE")]
@@ -36,7 +37,7 @@ pub struct Args {
     #[arg(long, env = "PODSONDE_MIN_DURATION", value_name = "DURATION", value_parser = duration)]
     min_duration: Option<SignedDuration>,
     /// Also show VERSION calls
-    #[arg(long, env = "PODSONDE_ALL")]
+    #[arg(long, env = "PODSONDE_ALL", value_parser = BoolishValueParser::new())]
     all: bool,
     /// Text, or a line of JSON for each call
     #[arg(short, long, env = "PODSONDE_OUTPUT", value_name = "FORMAT", default_value = "text")]
@@ -56,6 +57,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 async fn trace(args: &Args) -> anyhow::Result<()> {
+    args.node.context()?;
     let mode = args.node.attach().context("cannot trace with --attach off")?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;

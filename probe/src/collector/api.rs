@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::extract::rejection::QueryRejection;
+use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
@@ -48,6 +48,11 @@ struct Parameters {
 }
 
 type Asked = Result<Query<Parameters>, QueryRejection>;
+type Named<T> = Result<Path<T>, PathRejection>;
+
+fn name_in<T>(path: Named<T>) -> Result<T, Refusal> {
+    path.map(|Path(name)| name).map_err(|error| Refusal::bad_request(error.body_text()))
+}
 
 /// The parameters, and the size of the page.
 fn parse(asked: Asked) -> Result<(Parameters, u32), Refusal> {
@@ -146,7 +151,8 @@ async fn nodes(State(collector): Shared, asked: Asked) -> Reply {
     .await
 }
 
-async fn node(State(collector): Shared, Path(name): Path<String>) -> Reply {
+async fn node(State(collector): Shared, path: Named<String>) -> Reply {
+    let name = name_in(path)?;
     let view = with_view(&collector, |view| view).await?;
     let missing = || Refusal::new(StatusCode::NOT_FOUND, format!("no node is named {name}"));
     let status = view.node(&name).ok_or_else(missing)?;
@@ -162,7 +168,8 @@ pub async fn stored_report(collector: &Collector, view: &View, node: &str) -> Op
     serde_json::from_str(&report).ok().filter(|_| !stale)
 }
 
-async fn timeline(State(collector): Shared, Path(name): Path<String>, asked: Asked) -> Reply {
+async fn timeline(State(collector): Shared, path: Named<String>, asked: Asked) -> Reply {
+    let name = name_in(path)?;
     let (asked, limit) = parse(asked)?;
     let limit = limit.min(MAX_PAGE);
     let cursor = |(time, seq): (&str, &str)| time.parse().ok().zip(seq.parse().ok());
@@ -235,7 +242,8 @@ async fn pods(State(collector): Shared, asked: Asked) -> Reply {
     Ok(page(found, limit, |it| format!("{}/{}", it.row.namespace, it.row.pod), hit))
 }
 
-async fn pod(State(collector): Shared, Path((namespace, pod)): Path<(String, String)>) -> Reply {
+async fn pod(State(collector): Shared, path: Named<(String, String)>) -> Reply {
+    let (namespace, pod) = name_in(path)?;
     let view = with_view(&collector, |view| view).await?;
     why::answer(&collector, &view, namespace, pod).await.map(json)
 }

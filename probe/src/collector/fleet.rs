@@ -9,7 +9,8 @@ use super::locked;
 use super::refusal::Refusal;
 use crate::model::cause::Cause;
 use crate::model::cluster::{NodeStatus, urgency};
-use crate::model::report::{Failure, Report, SourceState, Verdict};
+use crate::model::observation::Source;
+use crate::model::report::{Failure, Report, SourceState, SourceStatus, Verdict};
 
 /// Three heartbeats, and time for the last to arrive.
 const SILENCE: SignedDuration = SignedDuration::from_secs(50);
@@ -44,8 +45,14 @@ impl Summary {
                 status.failures = first(report.failures, kept);
                 status.failures.iter_mut().for_each(|failure| failure.node = Some(node.to_owned()));
                 status.traits = report.traits;
-                let failed =
-                    report.sources.into_iter().filter(|it| it.state == SourceState::Failed);
+                // Nothing else says why a node with no Kubernetes on it is unknown.
+                let is_missed = |source: &SourceStatus| match source.state {
+                    SourceState::Absent => {
+                        status.verdict == Verdict::Unknown && source.name == Source::Api.name()
+                    }
+                    state => state == SourceState::Failed,
+                };
+                let failed = report.sources.into_iter().filter(is_missed);
                 status.failed_sources =
                     failed.map(|it| (it.name, it.reason.unwrap_or_default())).collect();
             }

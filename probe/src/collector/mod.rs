@@ -132,7 +132,14 @@ async fn start(options: Options) -> anyhow::Result<(Arc<Collector>, impl Future<
         views: Arc::new(Semaphore::new(2)),
     });
     tracing::info!("listening on {}://{address}", if tls().is_some() { "https" } else { "http" });
-    let routes = api::routes(&collector).merge(ingest::routes()).with_state(collector.clone());
+    let wrong_method = async || {
+        refusal::Refusal::new(
+            http::StatusCode::METHOD_NOT_ALLOWED,
+            "this route takes another method",
+        )
+    };
+    let routes = api::routes(&collector).merge(ingest::routes());
+    let routes = routes.method_not_allowed_fallback(wrong_method).with_state(collector.clone());
     let serving = listener::serve(listener, tls, routes, collector.clone());
     let sweeping = forget_departed_nodes(collector.clone(), caps.age);
     let maintaining = futures_util::future::OptionFuture::from(identity.map(Identity::maintain));

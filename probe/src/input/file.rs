@@ -25,6 +25,11 @@ pub fn read(
     if head.is_empty() && role == Role::Named {
         ledger.note(format!("{name} is empty"));
     }
+    if xml::is_podsondes(head) {
+        ledger
+            .note(format!("passed over {name}: it is podsonde's own JUnit; its JSON can be read"));
+        return Ok(());
+    }
     let mut stream = Stream::new(head, source)?;
     let mut scanner = Scanner::new(name, role, ledger);
     let mut items = yaml::Items::default();
@@ -135,6 +140,10 @@ impl<'a> Scanner<'a> {
 
     pub fn report(&mut self, failures: Vec<Failure>, findings: Vec<NodeFinding>) {
         self.file.ledger.report(failures, findings);
+    }
+
+    pub fn note(&mut self, predicate: &str) {
+        self.file.ledger.note(format!("{} {predicate}", self.file.name));
     }
 
     pub fn error(&mut self, reason: &str) {

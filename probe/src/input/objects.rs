@@ -15,8 +15,10 @@ use crate::message::explanation::NodeFinding;
 use crate::message::identity::is_name;
 use crate::model::logs::Origin;
 use crate::model::pod::PodRef;
-use crate::model::report::{Failure, Report, SCHEMA};
+use crate::model::report::{Failure, Report, SCHEMA, Verdict};
 use crate::model::saved;
+
+const SAW_NOTHING: &str = "has the verdict unknown, so what it lacks may only have gone unseen";
 
 /// Whether an object that quotes no error is worth parsing all the same.
 pub fn has_context(bytes: &[u8]) -> bool {
@@ -188,8 +190,11 @@ fn saved(object: &Value, scanner: &mut Scanner) -> Result<(), String> {
         let saved =
             saved::Saved::parse(object.to_string().as_bytes()).map_err(|it| it.to_string())?;
         let settings = Settings { grace: saved.grace, since: saved.since };
-        let Report { node, failures, findings, .. } =
+        let Report { node, verdict, failures, findings, .. } =
             diagnose(&saved.timeline, saved.now, settings).report;
+        if verdict == Verdict::Unknown {
+            scanner.note(SAW_NOTHING);
+        }
         let of_node = |finding| NodeFinding { node: Some(node.clone()), finding };
         scanner.report(failures, findings.into_iter().map(of_node).collect());
         return Ok(());
@@ -199,6 +204,9 @@ fn saved(object: &Value, scanner: &mut Scanner) -> Result<(), String> {
             "it is a report of schema {}, and this release reads {SCHEMA}",
             object["schema"]
         ));
+    }
+    if object["verdict"] == Verdict::Unknown.as_str() {
+        scanner.note(SAW_NOTHING);
     }
     let mut report =
         Saved::deserialize(object).map_err(|error| format!("it is a damaged report: {error}"))?;

@@ -7,6 +7,10 @@ pub fn starts(head: &[u8]) -> bool {
     head.starts_with(b"<?xml") || head.starts_with(b"<testsuite")
 }
 
+pub fn is_podsondes(head: &[u8]) -> bool {
+    starts(head) && memchr::memmem::find(head, b"classname=\"podsonde\"").is_some()
+}
+
 /// One line of XML as the lines of text that it holds. Each tag ends a message.
 pub fn text(line: &str) -> String {
     let mut text = String::new();

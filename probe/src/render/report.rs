@@ -54,12 +54,14 @@ fn headline(report: &Report, since: SignedDuration) -> String {
     let window =
         if since == SignedDuration::from_hours(1) { "hour".to_owned() } else { span(since) };
     let causes: BTreeSet<_> = report.failures.iter().map(|failure| failure.root_cause).collect();
-    let sees_failures = (report.sources.iter()).any(|source| {
-        matches!(source.name.as_str(), "journal" | "trace" | "history")
-            && source.state == SourceState::Ok
-    });
+    let reads = |name: &str| {
+        report.sources.iter().any(|source| source.name == name && source.state == SourceState::Ok)
+    };
     let failures = match attempts(&report.failures) {
-        0 if sees_failures => format!("no sandbox failure seen in the last {window}"),
+        0 if reads("journal") => format!("no sandbox failure seen in the last {window}"),
+        0 if reads("trace") || reads("history") => {
+            "no sandbox failure traced; no journal was read".to_owned()
+        }
         0 => "sandbox failures could not be looked for".to_owned(),
         count => format!(
             "{} in the last {window}, {}",

@@ -119,6 +119,8 @@ fn bodies_and_rates_beyond_their_limits_are_refused_with_the_limit() {
          --data-binary @/run/lab/large {COLLECTOR_URL}/agent/v1/batch"
     ));
     assert!(large.contains("at most 1048576 bytes"), "{large}");
+    assert_refused(request(&host, READER_TOKEN_FILE, STATUS, Some(b"")), 405, "{\"error\"");
+    assert_refused(request(&host, READER_TOKEN_FILE, "/api/v1/nodes/%ff", None), 400, "{\"error\"");
     assert_refused(post(&host, &json!({"version": 2})), 400, "wire version 2");
     assert_refused(post(&host, &history_batch("n", "a", 0, 501)), 400, "at most 500 entries");
     let nested = request(&host, AGENT_TOKEN_FILE, "/agent/v1/batch", Some(&[b'['; 100_000]));

@@ -219,3 +219,13 @@ fn the_published_schema_is_the_one_that_is_served() {
     let published: Value = serde_json::from_slice(&std::fs::read(published).unwrap()).unwrap();
     assert!(published == served, "docs/openapi.json is stale; run this with PODSONDE_LAB_UPDATE=1");
 }
+
+#[test]
+fn status_says_why_a_machine_that_is_no_node_is_unknown() {
+    let host = Node::bare();
+    let (_collector, _agent) = (host.start_collector(&[]), watching_agent(&host));
+    let says_why = |status: &podsonde_lab::Output| status.stdout.contains("kubeconfig");
+    assert_eq!(wait_for_value("the reason", || host.ask_collector(&["status"]), says_why).code, 2);
+    let both = host.ask_collector(&["status", "--context", "prod"]);
+    assert!(both.code == 2 && both.stderr.contains("cannot be used with"), "{both}");
+}

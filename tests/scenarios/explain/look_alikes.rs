@@ -135,3 +135,24 @@ fn in_each_layout_only_the_daemons_own_log_explains_a_failure() {
         assert_eq!(only(found)["root_cause"], root_cause, "{path}");
     }
 }
+
+#[test]
+fn podsondes_own_junit_and_a_report_that_saw_nothing_are_pointed_out() {
+    let junit = piped(&["explain", "-o", "junit", "journal.txt"], "").stdout;
+    let blind = json!({ "schema": 1, "verdict": "unknown", "failures": [] }).to_string();
+    for (input, note) in [(junit, "podsonde's own JUnit"), (blind, "has the verdict unknown")] {
+        let result = piped(&["explain", "-o", "json"], input).assert_success().json();
+        assert!(
+            result["failures"] == json!([]) && result["notes"].to_string().contains(note),
+            "{result}"
+        );
+    }
+}
+
+#[test]
+fn input_that_cannot_be_read_is_an_error_in_json_and_junit_too() {
+    for format in ["json", "junit"] {
+        let output = piped(&["explain", "-o", format, "missing"], "");
+        assert!(output.code == 2 && output.stdout.contains("cannot read missing"), "{output}");
+    }
+}

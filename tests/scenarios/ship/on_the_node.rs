@@ -41,6 +41,10 @@ fn a_cut_off_node_has_the_binary_and_the_last_report_until_they_are_removed() {
     let limits = std::fs::read_to_string(format!("/proc/{}/limits", agent.pid())).unwrap();
     let core = limits.lines().find(|line| line.starts_with("Max core file size")).unwrap();
     assert_eq!(core.split_whitespace().nth(4), Some("0"), "{core}");
+    assert!(node.run(&["agent", "--remove-state"]).stderr.contains("an agent is using it"));
+    let second = node.start_agent(&["--listen", "127.0.0.1:9750", "--node-name", "second"]);
+    second.wait_for_stderr("watching");
+    second.stop();
     agent.kill();
 
     let check = node.try_sh(&format!("{STATE}/podsonde check --grace 0s"));

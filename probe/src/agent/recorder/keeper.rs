@@ -136,7 +136,7 @@ impl Store {
             Err(newer @ Error::Newer { .. }) => return Err(newer),
             Err(error) => {
                 store.leave_disk(&error);
-                Stored::default()
+                Stored { is_anothers: matches!(error, Error::Locked(_)), ..Stored::default() }
             }
         };
         store.commit(&[]);
@@ -152,7 +152,7 @@ impl Store {
             Ok((records, history::load(db, OUTCOMES, since, LOAD_BYTES)?))
         })?;
         self.unreadable = records.unreadable + outcomes.unreadable;
-        Ok(Stored { records: records.items, outcomes: outcomes.items })
+        Ok(Stored { records: records.items, outcomes: outcomes.items, is_anothers: false })
     }
 
     fn serve(mut self, inbox: &mpsc::Receiver<Command>) {

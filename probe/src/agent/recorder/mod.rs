@@ -90,4 +90,6 @@ impl Recorder {
 pub struct Stored {
     pub records: Vec<Record>,
     pub outcomes: Vec<Outcome>,
+    /// Another agent holds the state directory.
+    pub is_anothers: bool,
 }

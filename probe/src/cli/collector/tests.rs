@@ -399,6 +399,9 @@ fn only_credentials_with_tls_or_with_plain_http_by_name_open_more_than_loopback(
         ("--listen 0.0.0.0:1 --tls-cert-file c --tls-key-file k", "loopback only"),
         ("--listen [::]:1 --allow-plain-http", "loopback only"),
         ("--listen 192.0.2.1:1 --token-file t", "in the clear"),
+        ("--kubernetes", "need each other"),
+        ("--kubernetes --advertise-address 192.0.2.1 --token-file t", "leave out --token-file"),
+        ("--reader-token-file r", "needs --token-file"),
     ] {
         assert!(listen(flags).contains(wanted), "{flags}: {}", listen(flags));
     }
