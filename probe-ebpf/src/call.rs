@@ -11,6 +11,7 @@ use crate::kernel::{self, Task, at_most};
 
 /// The reader maps the ring twice, so it counts double in the agent's resident memory.
 const RING_BYTES: u32 = 512 * 1024;
+const SIEVE_SLOTS: u32 = 4096;
 
 #[map]
 static EVENTS: RingBuf = RingBuf::with_byte_size(RING_BYTES, 0);
@@ -18,6 +19,10 @@ static EVENTS: RingBuf = RingBuf::with_byte_size(RING_BYTES, 0);
 static LOST: PerCpuArray<u64> = PerCpuArray::with_max_entries(1, 0);
 #[map]
 static CALLS: HashMap<u32, Call> = HashMap::with_max_entries(MAX_CALLS, 0);
+/// How many keys of `CALLS` leave each remainder, or more. An array costs a fraction of a hash map,
+/// and every process on the node pays for this look.
+#[map]
+static SIEVE: Array<u64> = Array::with_max_entries(SIEVE_SLOTS, 0);
 /// Never written: a `Call` is too large for the stack.
 #[map]
 static BLANK: Array<Call> = Array::with_max_entries(1, 0);
@@ -51,8 +56,12 @@ impl Call {
     /// The check at which every other process leaves.
     #[inline(always)]
     pub fn current() -> Option<&'static mut Self> {
+        let pid = kernel::pid();
+        if *SIEVE.get(pid % SIEVE_SLOTS)? == 0 {
+            return None;
+        }
         // SAFETY: the map's values are preallocated, and a call's threads share only integers.
-        let call = unsafe { &mut *CALLS.get_ptr_mut(kernel::pid())? };
+        let call = unsafe { &mut *CALLS.get_ptr_mut(pid)? };
         (call.birth == Task::current().birth()).then_some(call)
     }
 
@@ -62,6 +71,7 @@ impl Call {
             count_loss();
             return None;
         }
+        count_in_sieve(1);
         // SAFETY: as in `current`; a process has one thread just after exec.
         let call = unsafe { &mut *CALLS.get_ptr_mut(kernel::pid())? };
         call.birth = task.birth();
@@ -73,7 +83,9 @@ impl Call {
     /// False if another thread was first.
     #[inline(always)]
     pub fn forget() -> bool {
-        CALLS.remove(kernel::pid()).is_ok()
+        let was_followed = CALLS.remove(kernel::pid()).is_ok();
+        count_in_sieve(-i64::from(was_followed));
+        was_followed
     }
 }
 
@@ -129,6 +141,16 @@ pub struct Bytes {
 #[inline(always)]
 fn header(kind: u16, value: i32, flags: u16, slot: u32) -> Header {
     Header { time: kernel::now(), pid: kernel::pid(), value, kind, flags, slot }
+}
+
+#[inline(always)]
+fn count_in_sieve(change: i64) {
+    if let Some(count) = SIEVE.get_ptr_mut(kernel::pid() % SIEVE_SLOTS) {
+        // SAFETY: the count is an aligned map value. Rust has no atomic add for this target.
+        unsafe {
+            core::arch::asm!("lock *(u64 *)({0} + 0) += {1}", in(reg) count, in(reg) change, options(nostack));
+        }
+    }
 }
 
 #[inline(always)]
