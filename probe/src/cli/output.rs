@@ -45,7 +45,7 @@ fn to_stdout(
     let mut stdout = BufWriter::with_capacity(64 << 10, io::stdout().lock());
     match print(&mut stdout).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        result => result.context("cannot write to stdout"),
+        result => result.context("cannot write the result"),
     }
 }
 

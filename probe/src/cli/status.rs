@@ -1,8 +1,10 @@
 //! `podsonde status`.
 
 use std::process::ExitCode;
+use std::sync::mpsc;
 
 use serde::de::DeserializeOwned;
+use serde::ser::{Error as _, SerializeSeq};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
@@ -38,15 +40,34 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match args.output {
         ReportFormat::Text => output::print(&cluster::status(&status))?,
         ReportFormat::Json => {
-            let nodes: Vec<Verbatim> = runtime.block_on(all_nodes(&mut client))?;
-            output::print_json(&status.with_nodes(nodes))?;
+            let (sender, pages) = mpsc::sync_channel(1);
+            std::thread::spawn(move || {
+                let fetch = each_page(&mut client, |page| drop(sender.send(Ok(page))));
+                runtime.block_on(fetch).map_err(|error| drop(sender.send(Err(error))))
+            });
+            output::print_json(&status.with_nodes(Arriving(pages)))?;
         }
         ReportFormat::Junit => {
-            status.nodes = runtime.block_on(all_nodes(&mut client))?;
+            status.nodes.clear();
+            runtime.block_on(each_page(&mut client, |mut page| status.nodes.append(&mut page)))?;
             output::write(&as_junit(status))?;
         }
     }
     Ok(code.into())
+}
+
+/// A list that is printed while the collector makes its next page.
+struct Arriving(mpsc::Receiver<anyhow::Result<Vec<Verbatim>>>);
+
+impl Serialize for Arriving {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut list = serializer.serialize_seq(None)?;
+        for page in &self.0 {
+            let page = page.map_err(|error| S::Error::custom(format!("{error:#}")))?;
+            page.iter().try_for_each(|node| list.serialize_element(node))?;
+        }
+        list.end()
+    }
 }
 
 /// JSON that is only passed on. Taking 5,000 nodes' failures apart would be most of the work.
@@ -62,15 +83,18 @@ impl Serialize for Verbatim {
     }
 }
 
-async fn all_nodes<T: DeserializeOwned>(client: &mut Client) -> anyhow::Result<Vec<T>> {
-    let (mut nodes, mut next) = (Vec::new(), Some(String::new()));
+async fn each_page<T: DeserializeOwned>(
+    client: &mut Client,
+    mut take: impl FnMut(Vec<T>),
+) -> anyhow::Result<()> {
+    let mut next = Some(String::new());
     while let Some(after) = next {
         let path = format!("{}?limit=500&after={}", route::NODES, escaped(&after));
         let page: Page<T> = client.get(&path).await?;
-        nodes.extend(page.items);
+        take(page.items);
         next = page.next.filter(|next| *next > after);
     }
-    Ok(nodes)
+    Ok(())
 }
 
 fn as_junit(status: Status) -> String {

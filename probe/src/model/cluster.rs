@@ -29,7 +29,7 @@ pub mod route {
 /// The whole cluster in brief. Its size does not grow with the number of failures.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Status")]
-pub struct Status<Node = NodeStatus> {
+pub struct Status<Nodes = Vec<NodeStatus>> {
     pub schema: u32,
     /// By the collector's clock.
     pub time: Timestamp,
@@ -43,11 +43,11 @@ pub struct Status<Node = NodeStatus> {
     /// What limits this view, such as a full disk or an API server that does not answer.
     pub notices: Vec<Redacted>,
     /// The worst nodes that are not healthy or have a finding. `status -o json` lists every node.
-    pub nodes: Vec<Node>,
+    pub nodes: Nodes,
 }
 
 impl Status {
-    pub fn with_nodes<Node>(self, nodes: Vec<Node>) -> Status<Node> {
+    pub fn with_nodes<Nodes>(self, nodes: Nodes) -> Status<Nodes> {
         let Self { schema, time, verdict, counts, findings, causes, outliers, notices, .. } = self;
         Status { schema, time, verdict, counts, findings, causes, outliers, notices, nodes }
     }
