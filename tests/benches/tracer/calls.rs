@@ -12,7 +12,7 @@ use podsonde_lab::bench::{claim, median};
 use podsonde_lab::{MULTUS_CONFIG, Node, Pod, Process, Signal, wait_until};
 use serde_json::{Value, json};
 
-use crate::interleaved;
+use crate::{held, interleaved};
 
 const AT_ONCE: usize = 64;
 
@@ -24,7 +24,7 @@ fn run(mut plugin: Command, config: &str) {
 }
 
 pub fn bridge_add() {
-    const ROUNDS: usize = 30;
+    const ROUNDS: usize = 100;
     const ADDS: usize = 5;
     let node = Node::bare();
     node.install_plugins(&["bridge", "host-local"]);
@@ -43,7 +43,7 @@ pub fn bridge_add() {
             started.elapsed().as_secs_f64() * 1000.0
         })
     };
-    let traced = || Some(node.start_trace(&[]));
+    let traced = || held(node.start_trace(&[]));
     let samples = interleaved(ROUNDS, &[&|| None, &|| None, &traced], || {
         (0..ADDS).map(add).collect::<Vec<_>>()
     });

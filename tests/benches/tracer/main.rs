@@ -2,10 +2,13 @@
 //!
 //! Arguments choose among its parts: `counters`, `syscalls`, `burst`, `add` and `overflow`.
 
+mod bpf;
 mod calls;
 mod syscalls;
 
-use podsonde_lab::{Node, Process, bench};
+use std::any::Any;
+
+use podsonde_lab::{Node, bench};
 
 fn main() {
     let node = Node::bare();
@@ -37,8 +40,12 @@ fn main() {
     }
 }
 
-/// Starts something that traces, or nothing.
-type Start<'a> = &'a dyn Fn() -> Option<Process>;
+/// Starts something that traces, or nothing. It traces until the result is dropped.
+type Start<'a> = &'a dyn Fn() -> Option<Box<dyn Any>>;
+
+fn held(tracer: impl Any) -> Option<Box<dyn Any>> {
+    Some(Box::new(tracer))
+}
 
 /// Measures under each contender in turn, in an order that rotates, and gives each one's samples.
 fn interleaved<T>(rounds: usize, contenders: &[Start], measure: impl Fn() -> T) -> Vec<Vec<T>> {

@@ -2,14 +2,13 @@
 
 use std::fs::{self, File};
 use std::io::Read;
-use std::os::fd::{FromRawFd, OwnedFd};
 use std::time::Duration;
 
 use nix::time::{ClockId, clock_gettime};
 use podsonde_lab::bench::{claim, median};
 use podsonde_lab::{Node, Process};
 
-use crate::{Start, interleaved};
+use crate::{Start, bpf, held, interleaved};
 
 const CALLS: u32 = 20_000;
 const BATCHES: usize = 15;
@@ -49,17 +48,18 @@ fn start_bpftrace(node: &Node) -> Process {
 }
 
 pub fn compare(node: &Node, fentry: bool, rounds: usize) {
-    let podsonde = |mode| Some(node.start_trace(&["--attach", mode]));
+    let podsonde = |mode| held(node.start_trace(&["--attach", mode]));
     let mut contenders: Vec<(&str, Start)> =
         vec![("untraced", &|| None), ("untraced again", &|| None)];
     let (tracepoints, fexits) = (|| podsonde("tracepoint"), || podsonde("fentry"));
-    let bpftrace = || Some(start_bpftrace(node));
+    let bpftrace = || held(start_bpftrace(node));
     contenders.push(("podsonde, tracepoint", &tracepoints));
     let has_bpftrace = node
         .try_sh("mount -t tracefs none /sys/kernel/tracing; test -d /sys/kernel/tracing/events/syscalls")
         .code
         == 0;
     contenders.extend(has_bpftrace.then_some(("bpftrace", &bpftrace as Start)));
+    contenders.push(("an empty program", &|| held(bpf::attach_empty_program())));
     contenders.extend(fentry.then_some(("podsonde, fentry", &fexits as Start)));
 
     let read = reader();
@@ -84,19 +84,6 @@ pub fn compare(node: &Node, fentry: bool, rounds: usize) {
     }
 }
 
-/// The kernel counts programs' runs for as long as this is open.
-#[allow(unsafe_code, reason = "nix does not wrap bpf")]
-fn enable_counters() -> OwnedFd {
-    const ENABLE_STATS: i32 = 32;
-    let run_time = 0_u32;
-    // SAFETY: the kernel reads only `run_time`, and the descriptor that it returns is ours.
-    unsafe {
-        let descriptor = libc::syscall(libc::SYS_bpf, ENABLE_STATS, &raw const run_time, 4);
-        assert!(descriptor >= 0, "{}", std::io::Error::last_os_error());
-        OwnedFd::from_raw_fd(descriptor as i32)
-    }
-}
-
 /// A counter, summed over the tracer's programs.
 fn counter(trace: &Process, name: &str) -> f64 {
     let entries = fs::read_dir(format!("/proc/{}/fdinfo", trace.pid())).unwrap().flatten();
@@ -109,7 +96,7 @@ fn counter(trace: &Process, name: &str) -> f64 {
 
 pub fn count_program_runs(node: &Node) {
     let trace = node.start_trace(&["--attach", "fentry"]);
-    let _counting = enable_counters();
+    let _counting = bpf::enable_counters();
     let runs_per_call = |name: &str, call: &dyn Fn()| {
         let read = || ["run_cnt", "run_time_ns"].map(|name| counter(&trace, name));
         let before = read();
