@@ -19,6 +19,10 @@ use crate::setup;
 /// A guest that hangs is stopped after this long.
 const TIME_LIMIT: &str = "30m";
 
+/// With `norandmaps`, QEMU translates a program's code once, rather than at every start.
+const KERNEL_OPTIONS: &str =
+    "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check norandmaps";
+
 /// What the guest's `eth0` is plugged into.
 enum Network<'a> {
     None,
@@ -162,13 +166,7 @@ impl Machine<'_> {
             "Westmere",
         ])
         .args(["-smp", "2", "-m", "3G", "-nic", &network, "-serial", "file:console"])
-        .args([
-            "-initrd",
-            "initramfs",
-            "-append",
-            "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check",
-            "-kernel",
-        ])
+        .args(["-initrd", "initramfs", "-append", KERNEL_OPTIONS, "-kernel"])
         .arg(kernel.join("vmlinuz"))
         .args([
             "-virtfs",
