@@ -34,6 +34,11 @@ pub fn build(check: bool) -> Result<()> {
     fs::write(committed, built).with_context(|| format!("cannot write {OBJECT}"))
 }
 
+/// Gets all that the build needs, ahead of it.
+pub fn prepare() -> Result<()> {
+    cross("build").map(drop)
+}
+
 pub fn lint() -> Result<()> {
     cargo().args(["fmt", "--check"]).run()?;
     cross("clippy")?.args(["--", "-Dwarnings"]).run()
