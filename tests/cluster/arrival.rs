@@ -13,12 +13,14 @@ fn it_starts_on_a_node_with_no_cni_and_says_that_none_is_installed() {
         "this test needs a node that never had a CNI"
     );
 
-    let status = cluster
-        .ask_until("status", "to have a finding", |status| !causes(&status["nodes"][0]).is_empty());
+    // An emulated node can be too slow for a source's first read.
+    let status = cluster.ask_until("status", "to have a finding, and every source", |status| {
+        let node = &status["nodes"][0];
+        !causes(node).is_empty() && node["failed_sources"] == serde_json::json!({})
+    });
     let node = &status["nodes"][0];
     assert_eq!(node["node"], NODE);
     assert_eq!(causes(node), ["cni-not-installed"], "{node:#}");
-    assert_eq!(node["failed_sources"], serde_json::json!({}));
     let text = cluster.kubectl_podsonde("status");
     assert!(text.stdout.contains("cni-not-installed"), "{text}");
     println!("{}", text.stdout);

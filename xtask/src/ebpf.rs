@@ -34,11 +34,6 @@ pub fn build(check: bool) -> Result<()> {
     fs::write(committed, built).with_context(|| format!("cannot write {OBJECT}"))
 }
 
-/// Gets all that the build needs, ahead of it.
-pub fn prepare() -> Result<()> {
-    cross("build").map(drop)
-}
-
 pub fn lint() -> Result<()> {
     cargo().args(["fmt", "--check"]).run()?;
     cross("clippy")?.args(["--", "-Dwarnings"]).run()
@@ -86,7 +81,9 @@ fn linker() -> Result<PathBuf> {
         let mut path = std::ffi::OsString::from(format!("{LLVM_BIN}:"));
         path.push(setup::path());
         Command::new("cargo")
-            .args(["install", "bpf-linker", "--version", LINKER, "--locked", "--quiet"])
+            // LLVM does the work, so optimising the linker's own code would only take time.
+            .args(["install", "bpf-linker", "--version", LINKER, "--locked", "--quiet", "--debug"])
+            .env("CARGO_PROFILE_DEV_DEBUG", "false")
             .args(["--no-default-features", "--features", "llvm-22", "--root"])
             .arg(prefix)
             .env("PATH", path)

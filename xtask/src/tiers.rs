@@ -1,50 +1,36 @@
 //! The test tiers, cheapest first.
 
+use std::io::{BufRead, BufReader};
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::Instant;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::jobs::{self, Job};
 use crate::process::{self, Run};
 use crate::setup::{CLUSTER, IMAGE, KUBERNETES, LAB, RUNTIME, SCENARIOS, VM};
 use crate::vm::kernel::{KERNELS, Kernel, NEWEST};
-use crate::{cargo, ebpf, image, setup, vm};
+use crate::{cargo, image, setup, vm};
 
-/// Builds and installs what a tier needs, and gives what is left to run.
-type Tier = fn(&[&str]) -> Result<Vec<Job>>;
+type Tier = fn(&[&str]) -> Result<()>;
 
-/// The tiers of one round run at once: each of that pair waits for about half of its time.
-const ROUNDS: [&[(&str, Tier)]; 3] =
-    [&[("unit", unit)], &[("namespace", namespace), ("cluster", cluster)], &[("vm", guests)]];
+const TIERS: [(&str, Tier); 4] =
+    [("unit", unit), ("namespace", namespace), ("vm", virtual_machines), ("cluster", cluster)];
 
-/// `cargo xtask test [TIER] [FILTER]`. A failed tier does not stop the others.
+/// `cargo xtask test [TIER] [FILTER]`. A failed tier does not stop the later ones.
 pub fn test(args: &[&str]) -> Result<()> {
-    let chosen =
-        args.first().filter(|&first| ROUNDS.concat().iter().any(|(name, _)| name == first));
+    let chosen = args.first().filter(|&first| TIERS.iter().any(|(name, _)| name == first));
     let args = &args[usize::from(chosen.is_some())..];
     setup::install(&[setup::BUILD])?;
     let mut failed = Vec::new();
-    for round in ROUNDS {
-        let started = Instant::now();
-        let (mut names, mut ready) = (Vec::new(), Vec::new());
-        // A build replaces the programs under test, so none starts until all are built.
-        for (name, tier) in
-            round.iter().filter(|(name, _)| chosen.is_none_or(|chosen| chosen == name))
-        {
-            names.push(*name);
-            match tier(args) {
-                Ok(jobs) => ready.extend(jobs),
-                Err(error) => {
-                    eprintln!("xtask: {error:#}");
-                    failed.push((*name).to_owned());
-                }
-            }
-        }
-        failed.extend(jobs::run_at_once(ready));
-        if !names.is_empty() {
-            eprintln!("xtask: {} took {} s", names.join(" and "), started.elapsed().as_secs());
+    for (name, tier) in TIERS.iter().filter(|(name, _)| chosen.is_none_or(|chosen| chosen == name))
+    {
+        let started = std::time::Instant::now();
+        let outcome = tier(args);
+        eprintln!("xtask: the {name} tier took {} s", started.elapsed().as_secs());
+        if let Err(error) = outcome {
+            eprintln!("xtask: {error:#}");
+            failed.push(*name);
         }
     }
     ensure!(failed.is_empty(), "failed tiers: {}", failed.join(", "));
@@ -64,27 +50,26 @@ pub fn prepare() -> Result<()> {
         CLUSTER,
         KUBERNETES,
     ])?;
-    ebpf::prepare()?;
     KERNELS.iter().try_for_each(|kernel| vm::prepare(kernel).map(drop))
 }
 
-fn unit(args: &[&str]) -> Result<Vec<Job>> {
+fn unit(args: &[&str]) -> Result<()> {
     let mut test = cargo::command();
     test.args(["test", "--workspace", "--locked", "--no-fail-fast", "--lib", "--bins", "--"])
-        .args(args);
-    Ok(vec![Job::new("unit", test)])
+        .args(args)
+        .run()
 }
 
-fn namespace(args: &[&str]) -> Result<Vec<Job>> {
+fn namespace(args: &[&str]) -> Result<()> {
     let (_, tests) = build("scenarios")?;
     let ready = setup::install(&[LAB, SCENARIOS, KUBERNETES]).and_then(|()| have_namespaces());
     match ready {
-        Ok(()) => Ok(vec![Job::new("namespace", process::as_root(&lab_command(&tests, args))?)]),
+        Ok(()) => process::as_root(&lab_command(&tests, args))?.run(),
         Err(reason) => skip(&tests, args, &reason),
     }
 }
 
-fn guests(args: &[&str]) -> Result<Vec<Job>> {
+fn virtual_machines(args: &[&str]) -> Result<()> {
     let (kernels, args) = match args {
         ["--kernel", series, rest @ ..] => (std::slice::from_ref(Kernel::named(series)?), rest),
         _ => (KERNELS, args),
@@ -114,10 +99,32 @@ fn guests(args: &[&str]) -> Result<Vec<Job>> {
         ]);
         // Some scenarios lower limits of the whole kernel, so nothing may run beside them.
         guest.args(["env", "RUST_TEST_THREADS=1"]).arg(&tests).args(&args);
-        let name = format!("vm {}", kernel.series);
-        guests.push(Job::new(&name, process::as_root(&guest)?).labelled(kernel.series));
+        guests.push((kernel.series, process::as_root(&guest)?));
     }
-    Ok(guests)
+    side_by_side(guests)
+}
+
+/// Runs the guests at once, and labels each line with its kernel.
+fn side_by_side(guests: Vec<(&str, Command)>) -> Result<()> {
+    let watch = |series: &str, mut guest: Command| -> Result<()> {
+        let mut guest = guest.stdout(Stdio::piped()).spawn()?;
+        for line in
+            BufReader::new(guest.stdout.take().context("the guest has no output")?).split(b'\n')
+        {
+            println!("{series:>4} | {}", String::from_utf8_lossy(&line?));
+        }
+        ensure!(guest.wait()?.success(), "the tests failed on Linux {series}");
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        let running: Vec<_> = guests
+            .into_iter()
+            .map(|(series, guest)| scope.spawn(move || watch(series, guest)))
+            .collect();
+        running
+            .into_iter()
+            .try_for_each(|guest| guest.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    })
 }
 
 fn can_boot(kernel: &Kernel) -> Result<()> {
@@ -127,10 +134,10 @@ fn can_boot(kernel: &Kernel) -> Result<()> {
 }
 
 /// The image holds the test build, unless `PODSONDE_LAB_BINARY` names another.
-fn cluster(args: &[&str]) -> Result<Vec<Job>> {
+fn cluster(args: &[&str]) -> Result<()> {
     let (programs, tests) = build("cluster")?;
     if list(&tests, args)?.is_empty() {
-        return Ok(Vec::new());
+        return Ok(());
     }
     if let Err(reason) = setup::install(&[IMAGE, CLUSTER]).and_then(|()| can_boot(NEWEST)) {
         return skip(&tests, args, &reason);
@@ -145,7 +152,7 @@ fn cluster(args: &[&str]) -> Result<Vec<Job>> {
     image::idle(&images.join("idle.tar"))?;
     let mut command = lab_command(&tests, args);
     command.env("PODSONDE_LAB_IMAGES", images).env("RUST_TEST_THREADS", "1");
-    Ok(vec![Job::new("cluster", process::as_root(&command)?)])
+    process::as_root(&command)?.run()
 }
 
 /// Builds a test binary of the lab, with the programs that it runs.
@@ -174,7 +181,7 @@ fn list(tests: &Path, args: &[&str]) -> Result<Vec<String>> {
 }
 
 /// Names each test that cannot run here. CI may skip nothing.
-fn skip(tests: &Path, args: &[&str], reason: &anyhow::Error) -> Result<Vec<Job>> {
+fn skip(tests: &Path, args: &[&str], reason: &anyhow::Error) -> Result<()> {
     let names = list(tests, args)?;
     for name in &names {
         println!("test {name} ... skipped");
@@ -184,5 +191,5 @@ fn skip(tests: &Path, args: &[&str], reason: &anyhow::Error) -> Result<Vec<Job>>
         bail!("CI may skip no test: {reason:#}");
     }
     eprintln!("xtask: skipped, because {reason:#}");
-    Ok(Vec::new())
+    Ok(())
 }
