@@ -14,7 +14,7 @@ use crate::setup::{self, Need, Source::Apt};
 const RUST: &str = "1.95.0";
 const LINKER: &str = "0.13.0";
 const LLVM_BIN: &str = "/usr/lib/llvm-22/bin";
-const LLVM: &[Need] = &[
+pub const LLVM: &[Need] = &[
     Need("/usr/lib/llvm-22/lib/libLLVMCore.a", Apt("llvm-22-dev")),
     Need("/usr/lib/llvm-22/lib/libPolly.a", Apt("libpolly-22-dev")),
 ];

@@ -28,7 +28,7 @@ usage: cargo xtask COMMAND
   image                   build the container image, as target/podsonde-image.tar
   bench [NAME] [ARG...]   measure the release binary (default: every benchmark)
   vm [--kernel K] CMD...  run a command as root in QEMU, on a throw-away copy of this machine's files
-  setup                   get now all that the tests need
+  setup                   get now the packages that CI needs
 
 Each command installs what it lacks, through sudo where root is needed.";
 

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::process::{self, Run};
 use crate::setup::{CLUSTER, IMAGE, KUBERNETES, LAB, RUNTIME, SCENARIOS, VM};
 use crate::vm::kernel::{KERNELS, Kernel, NEWEST};
-use crate::{cargo, image, setup, vm};
+use crate::{cargo, ebpf, image, setup, vm};
 
 type Tier = fn(&[&str]) -> Result<()>;
 
@@ -42,6 +42,7 @@ pub fn prepare() -> Result<()> {
     setup::install(&[
         setup::BUILD,
         setup::LINT,
+        ebpf::LLVM,
         LAB,
         SCENARIOS,
         VM,
