@@ -94,6 +94,7 @@ fn virtual_machines(args: &[&str]) -> Result<()> {
         let mut guest = lab_command(programs.executable("lab-control-plane")?, &["--"]);
         guest.arg(programs.executable("xtask")?).args([
             "vm",
+            "--one-thread",
             "--user-network",
             "--kernel",
             kernel.series,

@@ -21,6 +21,7 @@ mount -t devpts devpts /guest/dev/pts
 for directory in dev/shm run scratch; do mount -t tmpfs tmpfs "/guest/$directory"; done
 mount --bind "/host$(cat /kernel-directory)/lib/modules" /guest/lib/modules
 ip link set lo up
+echo 1 >/guest/sys/devices/system/cpu/cpu1/online
 
 cp /busybox /command /guest/vm/
 # Port 1 carries the output and port 2 the exit status. They appear a moment after their driver.

@@ -20,8 +20,9 @@ use crate::setup;
 const TIME_LIMIT: &str = "30m";
 
 /// With `norandmaps`, QEMU translates a program's code once, rather than at every start.
+/// With `maxcpus=1`, the kernel patches its own code at boot before `init.sh` starts the second CPU.
 const KERNEL_OPTIONS: &str =
-    "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check norandmaps";
+    "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check norandmaps maxcpus=1";
 
 /// What the guest's `eth0` is plugged into.
 enum Network<'a> {
@@ -34,16 +35,23 @@ enum Network<'a> {
 struct Machine<'a> {
     kernel: &'a Kernel,
     network: Network<'a>,
+    /// With a thread for each CPU, QEMU can run code that the kernel has just patched away, which
+    /// panics the guest. One thread cannot, and is no slower when guests outnumber cores.
+    one_thread: bool,
 }
 
-/// `cargo xtask vm [--kernel SERIES] [--user-network | --tap DEVICE] [--] COMMAND...`
+const PLAIN: Machine =
+    Machine { kernel: kernel::NEWEST, network: Network::None, one_thread: false };
+
+/// `cargo xtask vm [--kernel SERIES] [--one-thread] [--user-network | --tap DEVICE] [--] COMMAND...`
 pub fn command(mut args: &[&str]) -> Result<()> {
-    let mut machine = Machine { kernel: kernel::NEWEST, network: Network::None };
+    let mut machine = PLAIN;
     loop {
         match args {
             ["--kernel", series, rest @ ..] => {
                 (machine.kernel, args) = (Kernel::named(series)?, rest)
             }
+            ["--one-thread", rest @ ..] => (machine.one_thread, args) = (true, rest),
             ["--tap", device, rest @ ..] => (machine.network, args) = (Network::Tap(device), rest),
             ["--user-network", rest @ ..] => (machine.network, args) = (Network::User, rest),
             _ => break,
@@ -59,7 +67,7 @@ pub fn command(mut args: &[&str]) -> Result<()> {
 
 /// Runs `command` under the newest kernel, with no network.
 pub fn run(command: &Command) -> Result<()> {
-    Machine { kernel: kernel::NEWEST, network: Network::None }.run(command)
+    PLAIN.run(command)
 }
 
 /// Gets all that it takes to boot `kernel`.
@@ -161,7 +169,7 @@ impl Machine<'_> {
             "none",
             "-no-reboot",
             "-accel",
-            "tcg",
+            if self.one_thread { "tcg,thread=single" } else { "tcg" },
             "-cpu",
             "Westmere",
         ])
